@@ -1,0 +1,159 @@
+use std::fmt;
+use std::sync::Arc;
+
+/// A result whose error is gputick's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What failed, why, and what to do about it.
+///
+/// Making one allocates nothing, unless it is given [a detail](Self::with_detail).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "cannot {operation}: {}{kind}{}",
+    detail.as_ref().map(|detail| format!("{detail}: ")).unwrap_or_default(),
+    vendor.map(|vendor| format!(" [{vendor}]")).unwrap_or_default()
+)]
+pub struct Error {
+    kind: ErrorKind,
+    operation: &'static str,
+    vendor: Option<VendorStatus>,
+    detail: Option<Arc<str>>,
+}
+
+impl Error {
+    /// An error in `operation`, which completes the phrase "cannot …".
+    #[inline]
+    pub const fn new(kind: ErrorKind, operation: &'static str) -> Self {
+        Self {
+            kind,
+            operation,
+            vendor: None,
+            detail: None,
+        }
+    }
+
+    /// Adds the status that the driver returned.
+    #[inline]
+    #[must_use]
+    pub fn with_vendor(mut self, code: i32, name: &'static str) -> Self {
+        self.vendor = Some(VendorStatus { code, name });
+        self
+    }
+
+    /// Adds what is particular to this failure, such as a name or a compiler's log.
+    #[must_use]
+    pub fn with_detail(mut self, detail: impl Into<Arc<str>>) -> Self {
+        self.detail = Some(detail.into());
+        self
+    }
+
+    /// The cause, for matching on.
+    #[inline]
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What was being done.
+    pub fn operation(&self) -> &'static str {
+        self.operation
+    }
+
+    /// The driver's status, if the error came from a driver.
+    pub fn vendor(&self) -> Option<VendorStatus> {
+        self.vendor
+    }
+
+    /// What is particular to this failure.
+    pub fn detail(&self) -> Option<&str> {
+        self.detail.as_deref()
+    }
+}
+
+/// A driver's own word for a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VendorStatus {
+    /// The number that the driver returned.
+    pub code: i32,
+    /// The vendor's name for it.
+    pub name: &'static str,
+}
+
+impl fmt::Display for VendorStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, code {}", self.name, self.code)
+    }
+}
+
+/// The cause of an [`Error`]. Its message gives the remedy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The event has no recording.
+    #[error("the event was never recorded; record it on a stream first")]
+    NeverRecorded,
+    /// The work has not finished yet.
+    #[error("the work has not finished; wait for it, or ask again later")]
+    NotReady,
+    /// The event was made without timing.
+    #[error("timing is off for this event; create it with timing on")]
+    TimingOff,
+    /// The objects belong to different [`ClockDomain`](super::ClockDomain)s.
+    #[error("the objects belong to different contexts; use objects of one context")]
+    WrongContext,
+    /// The objects belong to different backends.
+    #[error("the objects belong to different backends; use objects of one backend")]
+    WrongBackend,
+    /// A per-thread stream was used from a thread that it does not belong to.
+    #[error("the stream belongs to another thread; end the span where it began")]
+    WrongThread,
+    /// The driver reported success with a time that cannot be true.
+    #[error("the driver gave an impossible time; discard it, and run `gputick doctor`")]
+    InvalidReading,
+    /// The stream is being captured into a graph.
+    #[error("the stream is being captured into a graph; time the graph's replay instead")]
+    Capturing,
+    /// A time limit ran out.
+    #[error("the time limit ran out; allow longer, or look for a stalled stream")]
+    TimedOut,
+    /// The backend lacks an optional ability.
+    #[error("this backend does not have that ability; use one that does")]
+    Unsupported,
+    /// The backend is unknown, or was left out of this build.
+    #[error("that backend is not built in; check its name, and enable its Cargo feature")]
+    BackendMissing,
+    /// There is no such device.
+    #[error("check that the GPU and its driver are installed and visible to this process")]
+    NoDevice,
+    /// The context faulted or was destroyed, so its pending work will never finish.
+    #[error("the context faulted or was destroyed; fix the first failure, and make a new context")]
+    DeviceLost,
+    /// The driver is out of memory.
+    #[error("the driver is out of memory; free some, or ask for less")]
+    OutOfMemory,
+    /// The caller passed something that cannot work.
+    #[error("correct the argument and try again")]
+    InvalidArgument,
+    /// The object was made before this process forked.
+    #[error("GPU state does not survive a fork; use it in the parent, or exec first")]
+    Forked,
+    /// Any other failure of a driver call.
+    #[error("the driver refused; look its status up in the vendor's documentation")]
+    Driver,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_message_gives_operation_detail_remedy_and_status() {
+        let error = Error::new(ErrorKind::OutOfMemory, "allocate")
+            .with_detail("64 GiB")
+            .with_vendor(2, "OUT_OF_MEMORY");
+        assert_eq!(
+            error.to_string(),
+            "cannot allocate: 64 GiB: the driver is out of memory; free some, or ask for less \
+             [OUT_OF_MEMORY, code 2]"
+        );
+    }
+}

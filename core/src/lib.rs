@@ -1,0 +1,12 @@
+//! The backend traits of gputick, and all of its timing policy and maths.
+//!
+//! Programs depend on `gputick`, which re-exports this crate. A backend depends on this crate alone.
+
+#![forbid(unsafe_code)]
+
+pub mod backend;
+
+pub use backend::{
+    Context, Device, DeviceInfo, Elapsed, Error, ErrorKind, EventOptions, Result, Stream,
+    Timestamp, TimingEvent,
+};

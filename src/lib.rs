@@ -1,0 +1,3 @@
+//! When GPU work was submitted, started and ended.
+
+pub use gputick_core::*;
