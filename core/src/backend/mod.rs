@@ -18,6 +18,7 @@ mod domain;
 mod error;
 mod event;
 mod host;
+pub mod kit;
 mod stream;
 mod time;
 

@@ -1,0 +1,79 @@
+use std::ffi::CStr;
+
+use crate::backend::{Error, ErrorKind, Result};
+
+/// The bytes of a module, in the form that drivers take: with a final NUL in place of a length.
+#[derive(Debug)]
+pub struct ModuleImage(Vec<u8>);
+
+impl ModuleImage {
+    /// Copies `bytes`.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument) if they are empty or were cut short. A
+    /// driver would trust the header and read past their end.
+    pub fn new(bytes: &[u8]) -> Result<Self> {
+        let fault = match declared_length(bytes) {
+            _ if bytes.is_empty() => "it is empty",
+            Some(length) if length <= bytes.len() as u64 => {
+                return Ok(Self([bytes, &[0]].concat()));
+            }
+            _ => "it is shorter than its header says",
+        };
+        Err(Error::new(ErrorKind::InvalidArgument, "load a module").with_detail(fault))
+    }
+
+    /// The bytes and a final NUL.
+    pub fn with_nul(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The image as source text, unless it is binary.
+    pub fn as_text(&self) -> Option<&CStr> {
+        CStr::from_bytes_with_nul(&self.0).ok()
+    }
+}
+
+/// How far the header of a binary image says that it reaches; `None` if the header itself is cut.
+fn declared_length(bytes: &[u8]) -> Option<u64> {
+    let field = |at: usize, width: usize| {
+        let digits = bytes.get(at..at + width)?.iter().rev();
+        Some(digits.fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    };
+    let table_end =
+        |start, entry| field(start, 8)?.checked_add(field(entry, 2)? * field(entry + 2, 2)?);
+    match bytes {
+        // 64-bit ELF ends with its program and section tables.
+        [0x7f, b'E', b'L', b'F', ..] => Some(table_end(32, 54)?.max(table_end(40, 58)?)),
+        // A fat binary gives the lengths of its header and of the rest.
+        [0x50, 0xed, 0x55, 0xba, ..] => field(6, 2)?.checked_add(field(8, 8)?),
+        _ => Some(0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_cut_anywhere_is_refused() {
+        let mut elf = [0; 192];
+        elf[..4].copy_from_slice(b"\x7fELF");
+        (elf[40], elf[58], elf[60]) = (64, 64, 2);
+        let mut fat = [0; 192];
+        fat[..9].copy_from_slice(&[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0, 176]);
+        for whole in [elf, fat] {
+            assert_eq!(ModuleImage::new(&whole).unwrap().as_text(), None);
+            for length in (4..whole.len()).chain([0]) {
+                let error = ModuleImage::new(&whole[..length]).unwrap_err();
+                assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+            }
+        }
+    }
+
+    #[test]
+    fn text_gains_a_nul() {
+        let image = ModuleImage::new(b"text\r\n").unwrap();
+        assert_eq!(image.as_text(), Some(c"text\r\n"));
+    }
+}
