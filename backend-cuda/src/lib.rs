@@ -1,0 +1,42 @@
+//! The gputick backend for NVIDIA GPUs, on the CUDA driver.
+//!
+//! Start from [`CudaDevice::all`], or attach to what the program has: [`CudaContext::from_cust`],
+//! [`CudaStream::from_cust`], `CudaStream::from_cudarc`, or the `from_raw` functions.
+//!
+//! # Quirks
+//!
+//! | Quirk | What this backend does |
+//! |---|---|
+//! | Events of different contexts cannot be subtracted | One clock domain per context |
+//! | A query or a wait breaks another thread's graph capture | Makes them in relaxed capture mode |
+//! | The legacy and per-thread streams belong to the current context | Makes theirs current for the call |
+//! | Releasing a primary context for the last time waits, and drops its work | Keeps it for the life of the process |
+//! | Unloading a module or freeing memory waits for the device | Keeps what its own kernels need for the life of the context |
+//! | The clock steps by 32 ns from compute capability 9, by up to 1,024 ns before | Declares that as the tick |
+//! | `cuEventElapsedTime` is slow, and its successor needs CUDA 12.8 | Looks the successor up at run time |
+//! | A forked child cannot use the driver | Fails with `Forked`, without calling it |
+//!
+//! Querying an event that was recorded *into* a capture breaks that capture in any mode. Ask
+//! [`Stream::is_capturing`](gputick_core::Stream::is_capturing) before recording, as gputick does.
+
+mod attach;
+mod context;
+mod device;
+mod driver;
+mod event;
+mod memory;
+mod module;
+mod probes;
+mod status;
+mod stream;
+mod thread;
+
+pub use context::CudaContext;
+pub use cust;
+pub use device::CudaDevice;
+pub use event::CudaEvent;
+pub use gputick_core::backend::kit::LaunchShape;
+pub use memory::{DeviceBuffer, HostBuffer};
+pub use module::{Kernel, Module};
+pub use stream::CudaStream;
+pub use thread::Entered;
