@@ -5,8 +5,12 @@
 #![forbid(unsafe_code)]
 
 pub mod backend;
+mod clock;
+mod recorder;
 
 pub use backend::{
     Context, Device, DeviceInfo, Elapsed, Error, ErrorKind, EventOptions, Result, Stream,
     Timestamp, TimingEvent,
 };
+pub use clock::{Clock, ClockReading};
+pub use recorder::Timing;

@@ -105,7 +105,6 @@ impl ClockDomain {
     }
 
     /// The domain's one clock, which `start` makes if nobody holds it.
-    #[allow(dead_code)]
     pub(crate) fn clock_or<T: Any + Send + Sync>(
         &self,
         start: impl FnOnce() -> Result<T>,

@@ -9,6 +9,12 @@ pub trait HostClock: Send + Sync + 'static {
     /// The present. It never decreases, on any thread.
     fn now(&self) -> Timestamp;
 
+    /// A time at most a few milliseconds before the present, where that is cheaper to read.
+    #[inline]
+    fn recent(&self) -> Timestamp {
+        self.now()
+    }
+
     /// **Blocks** for at least `duration`. Zero only yields to other threads.
     fn sleep(&self, duration: Duration);
 }
@@ -20,8 +26,13 @@ pub struct SystemClock;
 impl HostClock for SystemClock {
     #[inline]
     fn now(&self) -> Timestamp {
-        let now = clock_gettime(ClockId::Monotonic);
-        Timestamp::from_nanos(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
+        read(ClockId::Monotonic)
+    }
+
+    #[cfg(target_os = "linux")]
+    #[inline]
+    fn recent(&self) -> Timestamp {
+        read(ClockId::MonotonicCoarse)
     }
 
     fn sleep(&self, duration: Duration) {
@@ -31,4 +42,10 @@ impl HostClock for SystemClock {
             std::thread::sleep(duration);
         }
     }
+}
+
+#[inline]
+fn read(clock: ClockId) -> Timestamp {
+    let time = clock_gettime(clock);
+    Timestamp::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }

@@ -1,0 +1,66 @@
+use std::time::Duration;
+
+use crate::backend::Timestamp;
+
+/// Where one marker lies on the host's clock. Once given out, it never changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Placement {
+    pub(crate) time: Timestamp,
+    /// In nanoseconds.
+    pub(crate) uncertainty: u64,
+    pub(crate) from_enqueue: bool,
+}
+
+/// When a piece of work was submitted, started and ended, on the host's monotonic clock.
+///
+/// `submit ≤ start ≤ end` always holds. Start and end are the times at which the stream reached two
+/// markers, so they include whatever else lay between those, idle time too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timing {
+    /// When the host handed the work over. This is a read of the host's clock, and is exact.
+    pub submit: Timestamp,
+    /// When the stream reached the work.
+    pub start: Timestamp,
+    /// When the stream had finished the work.
+    pub end: Timestamp,
+    /// The true start and end each lie within this of the reported ones. They err together, so
+    /// [`duration`](Self::duration) is far more exact than this.
+    pub uncertainty: Duration,
+    /// The start marker is also the end marker of the work before.
+    pub shared_start: bool,
+    /// The device's clock was not tied to the host's, so the times were placed from when the
+    /// markers were enqueued. They are likely early; the duration is still the device's own.
+    pub from_enqueue: bool,
+}
+
+impl Timing {
+    #[inline]
+    pub(crate) fn new(
+        submit: Timestamp,
+        start: Placement,
+        end: Placement,
+        shared_start: bool,
+    ) -> Self {
+        Self {
+            submit,
+            start: start.time,
+            end: end.time,
+            uncertainty: Duration::from_nanos(start.uncertainty.max(end.uncertainty)),
+            shared_start,
+            from_enqueue: start.from_enqueue || end.from_enqueue,
+        }
+    }
+
+    /// `end − start`.
+    #[inline]
+    pub fn duration(&self) -> Duration {
+        self.end - self.start
+    }
+
+    /// `start − submit`: how long the work waited for its turn.
+    #[inline]
+    pub fn queue_delay(&self) -> Duration {
+        self.start - self.submit
+    }
+}
