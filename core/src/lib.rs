@@ -6,6 +6,8 @@
 
 pub mod backend;
 mod clock;
+mod collector;
+pub mod profiler;
 mod recorder;
 
 pub use backend::{
@@ -13,4 +15,6 @@ pub use backend::{
     Timestamp, TimingEvent,
 };
 pub use clock::{Clock, ClockReading};
-pub use recorder::Timing;
+pub use collector::{Collector, When};
+pub use profiler::{Profiler, Record, Sampling, Span, SpanToken, Track};
+pub use recorder::{Completion, Timing};

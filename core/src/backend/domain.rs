@@ -18,6 +18,12 @@ pub fn note_fork() {
     FORK_DEPTH.fetch_add(1, Ordering::Relaxed);
 }
 
+/// A number that differs between a process and its forked children.
+#[inline]
+pub(crate) fn fork_depth() -> u32 {
+    FORK_DEPTH.load(Ordering::Relaxed)
+}
+
 /// The ways in which a backend's timers differ from others'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -61,7 +67,7 @@ impl ClockDomain {
             device,
             quirks,
             host,
-            fork_depth: FORK_DEPTH.load(Ordering::Relaxed),
+            fork_depth: fork_depth(),
             clock: Mutex::new(None),
         })
     }
@@ -88,7 +94,7 @@ impl ClockDomain {
     /// locks may be held for ever, so neither may be touched.
     #[inline]
     pub fn is_inherited(&self) -> bool {
-        self.fork_depth != FORK_DEPTH.load(Ordering::Relaxed)
+        self.fork_depth != fork_depth()
     }
 
     /// Checks that the domain [is not inherited](Self::is_inherited).

@@ -112,6 +112,15 @@ pub enum ErrorKind {
     /// The stream is being captured into a graph.
     #[error("the stream is being captured into a graph; time the graph's replay instead")]
     Capturing,
+    /// The span was given up before its end.
+    #[error("the span was abandoned; end it to get its time")]
+    Abandoned,
+    /// The profiler was off or paused, or did not sample the span.
+    #[error("the profiler was off or paused, or did not sample the span; time every span")]
+    NotTimed,
+    /// One of the profiler's limits was reached.
+    #[error("a limit was reached; collect more often, or raise it")]
+    LimitReached,
     /// A time limit ran out.
     #[error("the time limit ran out; allow longer, or look for a stalled stream")]
     TimedOut,

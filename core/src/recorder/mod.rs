@@ -16,6 +16,7 @@ use self::bases::Bases;
 use self::placer::{Placer, Subject};
 pub(crate) use self::timing::Placement;
 pub use self::timing::Timing;
+pub use self::wait::Completion;
 pub(crate) use self::wait::poll_until;
 use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp, TimingEvent};
 use crate::clock::Clock;

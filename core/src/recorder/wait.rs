@@ -7,6 +7,16 @@ const SPIN_FOR: Duration = Duration::from_micros(200);
 /// Short enough that the clock's base stays fresh through a long wait.
 const MAX_NAP: Duration = Duration::from_millis(10);
 
+/// Device work whose outcome can be asked for without waiting, and which a
+/// [`Collector`](crate::Collector) can therefore turn into a future.
+pub trait Completion: Send + Sync + 'static {
+    /// The outcome.
+    type Output;
+
+    /// The outcome if the work has finished. This never waits, and may be called again.
+    fn try_complete(&self) -> Option<Self::Output>;
+}
+
 /// **Blocks** until `poll` gives a value, or for `timeout`. It polls at least once.
 ///
 /// Polling, unlike the driver's wait, holds no lock, can time out, and keeps the clock renewed.

@@ -1,0 +1,209 @@
+//! A thread that reads results back, for programs that would rather not do it themselves.
+
+mod future;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use self::future::Waiter;
+pub use self::future::When;
+use crate::profiler::{Profiler, Record};
+use crate::recorder::Completion;
+
+/// The shortest time between two polls of futures. It grows as they keep pending.
+const FIRST_FUTURE_POLL: Duration = Duration::from_micros(20);
+
+type Sink = Box<dyn FnMut(&[Record]) + Send>;
+
+/// A thread that collects from profilers, and completes futures. It sleeps while nothing is pending.
+///
+/// This is the only thread that gputick ever starts. Dropping the collector tells the thread to
+/// collect once more and end, and does not wait for that; [`stop`](Self::stop) does. Futures that
+/// are still pending keep it going until they complete or are dropped.
+pub struct Collector {
+    link: Link,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// The way to the collector's thread.
+#[derive(Clone)]
+struct Link {
+    inbox: Arc<Mutex<Inbox>>,
+    /// Held by the thread while it may call a driver.
+    working: Arc<Mutex<()>>,
+    thread: Thread,
+    process: u32,
+}
+
+#[derive(Default)]
+struct Inbox {
+    profilers: Vec<(Profiler, Sink)>,
+    waiters: Vec<Weak<dyn Waiter>>,
+    stopping: bool,
+}
+
+impl Link {
+    /// A forked child has no thread to send to, and must leave the inherited lock alone.
+    fn send(&self, change: impl FnOnce(&mut Inbox)) {
+        if self.is_alive() {
+            change(&mut self.inbox.lock());
+            self.thread.unpark();
+        }
+    }
+
+    fn is_alive(&self) -> bool {
+        self.process == crate::backend::fork_depth()
+    }
+}
+
+impl Collector {
+    /// Starts the thread, which collects every `interval` while spans are pending.
+    ///
+    /// # Errors
+    /// When the operating system cannot start a thread.
+    pub fn spawn(interval: Duration) -> std::io::Result<Self> {
+        let (inbox, working) = (Arc::default(), Arc::default());
+        let worker = Worker {
+            inbox: Arc::clone(&inbox),
+            working: Arc::clone(&working),
+            interval,
+            work: Inbox::default(),
+        };
+        let builder = thread::Builder::new().name("gputick".into());
+        let handle = builder.spawn(move || worker.run())?;
+        let link = Link {
+            inbox,
+            working,
+            thread: handle.thread().clone(),
+            process: crate::backend::fork_depth(),
+        };
+        Ok(Self {
+            link,
+            thread: Some(handle),
+        })
+    }
+
+    /// Collects from `profiler` from now on, and hands each batch of records to `sink`, on the
+    /// collector's thread. A sink that panics loses that batch, and is given the next.
+    pub fn collect_from(&self, profiler: &Profiler, sink: impl FnMut(&[Record]) + Send + 'static) {
+        self.link
+            .send(|inbox| inbox.profilers.push((profiler.clone(), Box::new(sink))));
+    }
+
+    /// A future of `work`'s outcome. Any executor can run it; it neither blocks nor spins.
+    pub fn when<C: Completion>(&self, work: C) -> When<C> {
+        When::new(work, &self.link)
+    }
+
+    /// Keeps the thread from calling any driver while `action` runs, on the calling thread.
+    pub fn pause_for<T>(&self, action: impl FnOnce() -> T) -> T {
+        let _working = self.link.is_alive().then(|| self.link.working.lock());
+        action()
+    }
+
+    /// **Blocks** until the thread has collected what has finished, and has ended.
+    pub fn stop(mut self) {
+        let thread = self.thread.take().filter(|_| self.link.is_alive());
+        drop(self);
+        if let Some(thread) = thread {
+            // The thread catches its sinks' panics, so there is none to pass on.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Collector {
+    fn drop(&mut self) {
+        self.link.send(|inbox| inbox.stopping = true);
+        if !self.link.is_alive() {
+            // The thread does not exist here, so it must not be detached.
+            std::mem::forget(self.thread.take());
+        }
+    }
+}
+
+impl fmt::Debug for Collector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Collector").finish_non_exhaustive()
+    }
+}
+
+struct Worker {
+    inbox: Arc<Mutex<Inbox>>,
+    working: Arc<Mutex<()>>,
+    interval: Duration,
+    work: Inbox,
+}
+
+impl Worker {
+    fn run(mut self) {
+        let this_thread = thread::current();
+        let mut collected = Instant::now();
+        let mut newest_waiter = collected;
+        loop {
+            if self.read_inbox() {
+                newest_waiter = Instant::now();
+            }
+            let mut idle = false;
+            if self.work.stopping || collected.elapsed() >= self.interval {
+                collected = Instant::now();
+                idle = !self.collect()
+                    && self
+                        .work
+                        .profilers
+                        .iter()
+                        .all(|(profiler, _)| profiler.wake_on_work(&this_thread));
+            }
+            {
+                let _working = self.working.lock();
+                self.work
+                    .waiters
+                    .retain(|waiter| waiter.upgrade().is_some_and(|waiter| waiter.keep_waiting()));
+            }
+
+            let until_collection = self.interval.saturating_sub(collected.elapsed());
+            if !self.work.waiters.is_empty() {
+                // As with a blocking wait, the overshoot is a small share of the time waited.
+                let nap = (newest_waiter.elapsed() / 16).min(until_collection);
+                thread::park_timeout(nap.max(FIRST_FUTURE_POLL));
+            } else if self.work.stopping {
+                return;
+            } else if idle {
+                thread::park();
+            } else {
+                thread::park_timeout(until_collection);
+            }
+        }
+    }
+
+    /// Returns whether there were new futures.
+    fn read_inbox(&mut self) -> bool {
+        let mut inbox = self.inbox.lock();
+        let new_waiters = !inbox.waiters.is_empty();
+        self.work.profilers.append(&mut inbox.profilers);
+        self.work.waiters.append(&mut inbox.waiters);
+        self.work.stopping = inbox.stopping;
+        new_waiters
+    }
+
+    /// Returns whether there were any records.
+    fn collect(&mut self) -> bool {
+        let mut any = false;
+        for (profiler, sink) in &mut self.work.profilers {
+            let working = self.working.lock();
+            let records = profiler.collect();
+            drop(working);
+            if !records.is_empty() {
+                any = true;
+                // The panic hook has reported it, and other profilers and futures need this thread.
+                let _ = catch_unwind(AssertUnwindSafe(|| sink(&records)));
+            }
+        }
+        any
+    }
+}

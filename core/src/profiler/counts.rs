@@ -1,0 +1,79 @@
+use std::fmt;
+use std::ops::AddAssign;
+
+use crate::backend::ErrorKind;
+
+/// What became of every span. `begun` is the sum of the other fields.
+///
+/// Spans that are begun while the profiler is [off](super::Sampling::Off) are not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Counts {
+    /// All spans.
+    pub begun: u64,
+    /// Timed, and handed over by a collection.
+    pub delivered: u64,
+    /// Open, still on the device, or waiting to be collected.
+    pub pending: u64,
+    /// Not chosen by [sampling](super::Sampling).
+    pub sampled_out: u64,
+    /// Past one of the [limits](super::Limits).
+    pub dropped: u64,
+    /// Begun or ended inside a graph capture or a [pause](super::Profiler::pause).
+    pub skipped: u64,
+    /// Given up before their end, as by a panic.
+    pub abandoned: u64,
+    /// Lost to a driver error or an impossible reading, or ended on the wrong thread.
+    pub failed: u64,
+}
+
+impl Counts {
+    /// Each outcome's name and count. The counts add up to `begun`.
+    pub fn outcomes(&self) -> [(&'static str, u64); 7] {
+        [
+            ("delivered", self.delivered),
+            ("pending", self.pending),
+            ("sampled_out", self.sampled_out),
+            ("dropped", self.dropped),
+            ("skipped", self.skipped),
+            ("abandoned", self.abandoned),
+            ("failed", self.failed),
+        ]
+    }
+
+    pub(super) fn count_loss(&mut self, cause: ErrorKind) {
+        *match cause {
+            ErrorKind::LimitReached => &mut self.dropped,
+            ErrorKind::Capturing | ErrorKind::NotTimed => &mut self.skipped,
+            ErrorKind::Abandoned => &mut self.abandoned,
+            _ => &mut self.failed,
+        } += 1;
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.begun += other.begun;
+        self.delivered += other.delivered;
+        self.pending += other.pending;
+        self.sampled_out += other.sampled_out;
+        self.dropped += other.dropped;
+        self.skipped += other.skipped;
+        self.abandoned += other.abandoned;
+        self.failed += other.failed;
+    }
+}
+
+/// Writes `12 begun: 10 delivered, 2 pending`, leaving out what is zero.
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} begun", self.begun)?;
+        let mut separator = ':';
+        for (name, count) in self.outcomes().into_iter().filter(|(_, count)| *count > 0) {
+            write!(f, "{separator} {count} {}", name.replace('_', " "))?;
+            separator = ',';
+        }
+        Ok(())
+    }
+}
