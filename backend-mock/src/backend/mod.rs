@@ -1,0 +1,11 @@
+//! gputick's four traits, over the simulated driver.
+
+mod context;
+mod device;
+mod event;
+mod stream;
+
+pub use context::MockContext;
+pub use device::MockDevice;
+pub use event::MockEvent;
+pub use stream::MockStream;

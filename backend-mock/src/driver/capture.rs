@@ -1,0 +1,193 @@
+//! Graph capture, and the calls that break it.
+
+use std::thread::{self, ThreadId};
+
+use super::session::{Session, Target};
+use super::stream::StreamKind;
+use super::{ContextId, Driver, Result, Status, StreamId};
+use crate::{Call, Kernel, Work};
+
+slotmap::new_key_type! { pub(super) struct CaptureId; }
+
+/// How strictly a capture, or a thread, treats calls such as queries and waits.
+///
+/// Such a call fails and breaks a capture, unless the capture or the calling thread is relaxed, or
+/// the two are on different threads and either is thread-local.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CaptureMode {
+    /// They are forbidden on every thread.
+    #[default]
+    Global,
+    /// They are forbidden on the capturing thread.
+    ThreadLocal,
+    /// They are allowed.
+    Relaxed,
+}
+
+/// Whether a stream is being captured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CaptureStatus {
+    /// It is not.
+    None,
+    /// It is.
+    Active,
+    /// It is, and the capture has been broken.
+    Broken,
+}
+
+/// Captured work. A replay runs its kernels one after another.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Graph {
+    pub(super) kernels: Vec<Kernel>,
+    pub(super) records: usize,
+}
+
+impl Graph {
+    /// The kernels, one for each node.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// How many event records the capture swallowed.
+    pub fn records(&self) -> usize {
+        self.records
+    }
+}
+
+pub(super) struct Capture {
+    pub(super) context: ContextId,
+    pub(super) origin: StreamId,
+    pub(super) graph: Graph,
+    mode: CaptureMode,
+    thread: ThreadId,
+    broken: bool,
+}
+
+impl Driver {
+    /// Begins to capture a stream's commands in place of running them.
+    pub fn begin_capture(&self, stream: StreamId, mode: CaptureMode) -> Result<()> {
+        let mut session = self.enter(Call::Capture, Target::Stream(stream))?;
+        if session.streams[stream].kind == StreamKind::Null {
+            return Err(Status::CAPTURE_UNSUPPORTED);
+        }
+        if session.capture_of(stream).is_some() {
+            return Err(Status::ILLEGAL_STATE);
+        }
+        let capture = Capture {
+            context: session.streams[stream].home.context,
+            origin: stream,
+            graph: Graph::default(),
+            mode,
+            thread: thread::current().id(),
+            broken: false,
+        };
+        session.streams[stream].capture = Some(session.captures.insert(capture));
+        Ok(())
+    }
+
+    /// Ends the capture that began on a stream. It fails if the capture was broken.
+    pub fn end_capture(&self, stream: StreamId) -> Result<Graph> {
+        let mut session = self.enter(Call::Capture, Target::Stream(stream))?;
+        let id = session.capture_of(stream);
+        let id = id.filter(|&id| session.captures[id].origin == stream);
+        match id.and_then(|id| session.captures.remove(id)) {
+            None => Err(Status::ILLEGAL_STATE),
+            Some(capture) if capture.broken => Err(Status::CAPTURE_INVALIDATED),
+            Some(capture) => Ok(capture.graph),
+        }
+    }
+
+    /// Whether a stream is being captured. For the NULL stream beside a capturing blocking stream,
+    /// this fails with [`CAPTURE_IMPLICIT`](Status::CAPTURE_IMPLICIT) and breaks nothing.
+    pub fn capture_status(&self, stream: StreamId) -> Result<CaptureStatus> {
+        let session = self.enter(Call::IsCapturing, Target::Stream(stream))?;
+        if session.implicit_capture(stream).is_some() {
+            return Err(Status::CAPTURE_IMPLICIT);
+        }
+        Ok(match session.capture_of(stream) {
+            None => CaptureStatus::None,
+            Some(id) if session.captures[id].broken => CaptureStatus::Broken,
+            Some(_) => CaptureStatus::Active,
+        })
+    }
+
+    /// Enqueues a graph in one call, and gives the truth about each of its kernels.
+    pub fn replay(&self, stream: StreamId, graph: &Graph) -> Result<Vec<Work>> {
+        let mut session = self.enter_to_enqueue(Call::Launch, stream)?;
+        session.refuse_if_capturing(stream)?;
+        let kernels = graph.kernels.iter();
+        Ok(kernels.map(|&kernel| session.run(stream, kernel)).collect())
+    }
+}
+
+impl Session<'_> {
+    fn capture_of(&self, stream: StreamId) -> Option<CaptureId> {
+        let capture = self.streams[stream].capture;
+        capture.filter(|&id| self.captures.contains_key(id))
+    }
+
+    /// The capture that a command would break by being on the NULL stream.
+    fn implicit_capture(&self, stream: StreamId) -> Option<CaptureId> {
+        let null = &self.streams[stream];
+        if null.kind != StreamKind::Null || self.captures.is_empty() {
+            return None;
+        }
+        self.streams
+            .iter()
+            .filter(|(_, other)| other.home == null.home && other.kind.is_blocking())
+            .find_map(|(other, _)| self.capture_of(other))
+    }
+
+    /// The capture that a command on `stream` enters, if any.
+    pub(super) fn capture_for_command(&mut self, stream: StreamId) -> Result<Option<CaptureId>> {
+        if let Some(capture) = self.implicit_capture(stream) {
+            return Err(self.break_capture(capture, Status::CAPTURE_IMPLICIT));
+        }
+        match self.capture_of(stream) {
+            Some(id) if self.captures[id].broken => Err(Status::CAPTURE_INVALIDATED),
+            capture => Ok(capture),
+        }
+    }
+
+    /// For a call that cannot be captured.
+    pub(super) fn refuse_if_capturing(&mut self, stream: StreamId) -> Result<()> {
+        match self.capture_for_command(stream)? {
+            Some(capture) => Err(self.break_capture(capture, Status::CAPTURE_UNSUPPORTED)),
+            None => Ok(()),
+        }
+    }
+
+    /// For a call that [`CaptureMode`] governs, made by a thread in `mode`.
+    pub(super) fn forbid_during_capture(&mut self, mode: CaptureMode) -> Result<()> {
+        use CaptureMode::{Global, Relaxed};
+        let mode = if self.driver.config.relaxed_mode_is_safe {
+            mode
+        } else {
+            Global
+        };
+        self.break_captures(|capture| match (mode, capture.mode) {
+            (Relaxed, _) | (_, Relaxed) => false,
+            (Global, Global) => true,
+            _ => capture.thread == thread::current().id(),
+        })
+    }
+
+    pub(super) fn break_captures(&mut self, affected: impl Fn(&Capture) -> bool) -> Result<()> {
+        let captures = self.captures.iter();
+        let affected = captures.filter(|(_, capture)| affected(capture));
+        let mut outcome = Ok(());
+        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
+            outcome = Err(self.break_capture(id, Status::CAPTURE_UNSUPPORTED));
+        }
+        outcome
+    }
+
+    /// Breaks a capture if it is still going, and hands `status` back.
+    pub(super) fn break_capture(&mut self, id: CaptureId, status: Status) -> Status {
+        if let Some(capture) = self.captures.get_mut(id).filter(|it| !it.broken) {
+            capture.broken = true;
+            self.broken_captures += 1;
+        }
+        status
+    }
+}

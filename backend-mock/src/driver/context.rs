@@ -1,0 +1,184 @@
+use std::collections::HashMap;
+use std::thread::{self, ThreadId};
+
+use super::scheduler::Prerequisites;
+use super::session::{Session, Target};
+use super::state::Home;
+use super::stream::StreamKind;
+use super::{CaptureMode, ContextId, Driver, Result, Status, StreamId};
+use crate::{Call, Dialect, Work};
+
+pub(super) struct ContextState {
+    pub(super) device: u32,
+    /// The work at whose end the context faults.
+    pub(super) fault: Option<Work>,
+    pub(super) null_stream: Option<StreamId>,
+    /// The last commands of destroyed streams, which still run.
+    pub(super) orphans: Vec<(StreamKind, Work)>,
+    per_thread: HashMap<ThreadId, StreamId>,
+    references: u64,
+}
+
+impl Driver {
+    /// Takes a reference to a device's primary context, which is made if nobody holds it.
+    pub fn retain_primary(&self, device: u32) -> Result<ContextId> {
+        let mut session = self.enter(Call::OpenContext, Target::Device(device))?;
+        let primary = session.gpu(device).primary;
+        let context = primary.unwrap_or_else(|| session.add_context(device));
+        session.gpu(device).primary = Some(context);
+        session.contexts[context].references += 1;
+        Ok(context)
+    }
+
+    /// A device's primary context, if anybody holds it. This is not counted as a call.
+    pub fn primary(&self, device: u32) -> Option<ContextId> {
+        self.state().gpus.get(device as usize)?.primary
+    }
+
+    /// Creates a context of its own, or retains the primary one where a device has only that.
+    pub fn create_context(&self, device: u32) -> Result<ContextId> {
+        if self.config.dialect != Dialect::Cuda {
+            return self.retain_primary(device);
+        }
+        let mut session = self.enter(Call::OpenContext, Target::Device(device))?;
+        let context = session.add_context(device);
+        session.contexts[context].references += 1;
+        Ok(context)
+    }
+
+    /// Gives a reference back. The last one destroys the context.
+    pub fn release_context(&self, context: ContextId) -> Result<()> {
+        self.close_context(context, 1)
+    }
+
+    /// Destroys a context, whoever holds it. Its streams and events count as live until they are
+    /// destroyed too.
+    pub fn destroy_context(&self, context: ContextId) -> Result<()> {
+        self.close_context(context, u64::MAX)
+    }
+
+    fn close_context(&self, id: ContextId, references: u64) -> Result<()> {
+        let outcome = self
+            .enter(Call::CloseContext, Target::Context(id))
+            .map(drop);
+        let mut session = self.state();
+        let context = session.contexts.get_mut(id);
+        let context = context.ok_or(Status::CONTEXT_DESTROYED)?;
+        context.references = context.references.saturating_sub(references);
+        if context.references == 0 {
+            session.remove_context(id);
+        }
+        // Closing a context is the way out of its fault.
+        outcome.or_else(|status| {
+            (status == Status::LAUNCH_FAILED)
+                .then_some(())
+                .ok_or(status)
+        })
+    }
+
+    /// The device of a context. This is not counted as a call.
+    pub fn context_device(&self, context: ContextId) -> Result<u32> {
+        Ok(self.state().context_home(context)?.device)
+    }
+
+    /// A context's NULL stream. This is not counted as a call.
+    pub fn null_stream(&self, context: ContextId) -> Result<StreamId> {
+        let mut session = self.state();
+        let home = session.context_home(context)?;
+        let known = session.contexts[context].null_stream;
+        let stream = known.unwrap_or_else(|| session.add_stream(home, StreamKind::Null));
+        session.contexts[context].null_stream = Some(stream);
+        Ok(stream)
+    }
+
+    /// The calling thread's default stream in a context. This is not counted as a call.
+    pub fn per_thread_stream(&self, context: ContextId) -> Result<StreamId> {
+        let mut session = self.state();
+        let home = session.context_home(context)?;
+        let thread = thread::current().id();
+        if let Some(&stream) = session.contexts[context].per_thread.get(&thread) {
+            return Ok(stream);
+        }
+        let stream = session.add_stream(home, StreamKind::PerThread);
+        session.contexts[context].per_thread.insert(thread, stream);
+        Ok(stream)
+    }
+
+    /// **Blocks** until all work in a context has finished. That breaks any capture in it.
+    pub fn synchronize_context(&self, context: ContextId) -> Result<()> {
+        let mut session = self.enter(Call::Synchronize, Target::Context(context))?;
+        session.break_captures(|capture| capture.context == context)?;
+        session.drain(context)
+    }
+
+    /// Counts a call that the simulator does not model, and gives faults their chance at it.
+    ///
+    /// If the call is one that captures forbid, `mode` is the calling thread's capture mode.
+    pub fn other_call(&self, context: ContextId, mode: Option<CaptureMode>) -> Result<()> {
+        let mut session = self.enter(Call::Other, Target::Context(context))?;
+        mode.map_or(Ok(()), |mode| session.forbid_during_capture(mode))
+    }
+
+    /// What a kernel would read from its device's clock now, in nanoseconds.
+    pub fn read_device_clock(&self, context: ContextId) -> Result<u64> {
+        let mut session = self.state();
+        let (device, now) = (session.context_home(context)?.device, session.now);
+        Ok(session.gpu(device).clock.nanos(now) as u64)
+    }
+}
+
+impl Session<'_> {
+    fn add_context(&mut self, device: u32) -> ContextId {
+        self.count(device, |counts| counts.contexts.create());
+        self.contexts.insert(ContextState {
+            device,
+            fault: None,
+            null_stream: None,
+            orphans: Vec::new(),
+            per_thread: HashMap::new(),
+            references: 0,
+        })
+    }
+
+    fn remove_context(&mut self, id: ContextId) {
+        let Some(context) = self.contexts.remove(id) else {
+            return;
+        };
+        self.count(context.device, |counts| counts.contexts.destroy());
+        self.gpu(context.device).primary.take_if(|it| *it == id);
+        self.captures.retain(|_, capture| capture.context != id);
+        for stream in context.per_thread.into_values().chain(context.null_stream) {
+            self.streams.remove(stream);
+        }
+    }
+
+    /// Makes `after` wait for the last command of each of a context's streams of a `wanted` kind.
+    pub(super) fn add_tails(
+        &self,
+        home: Home,
+        after: &mut Prerequisites,
+        wanted: impl Fn(StreamKind) -> bool,
+    ) {
+        let streams = self.streams.values().filter(|stream| stream.home == home);
+        let orphans = self.contexts.get(home.context).into_iter();
+        let orphans = orphans.flat_map(|context| &context.orphans);
+        streams
+            .map(|stream| (stream.kind, &stream.tail))
+            .chain(orphans.map(|(kind, tail)| (*kind, tail)))
+            .filter(|(kind, _)| wanted(*kind))
+            .for_each(|(_, tail)| after.add(tail));
+    }
+
+    /// Blocks until every stream of a context is done.
+    pub(super) fn drain(&mut self, context: ContextId) -> Result<()> {
+        let home = self.context_home(context)?;
+        let streams = self.streams.iter();
+        let batched = streams.filter(|(_, stream)| stream.home == home && stream.has_batch());
+        for stream in batched.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.flush(stream);
+        }
+        let mut all = Prerequisites::new(self.now);
+        self.add_tails(home, &mut all, |_| true);
+        self.block_on(context, all)
+    }
+}

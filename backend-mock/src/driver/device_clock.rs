@@ -1,0 +1,113 @@
+//! A device's clock, as a function of the host's.
+//!
+//! It reads `host + offset + gain`, cut down to a whole tick. The gain is the integral of the
+//! drift, which is linear within each segment. Old segments are kept, since an event may be read
+//! long after it was stamped.
+
+use std::time::Duration;
+
+use gputick_core::Timestamp;
+
+const PPM: f64 = 1e-6;
+
+#[derive(Clone, Copy, Debug)]
+struct Segment {
+    from: Timestamp,
+    offset: i64,
+    /// Nanoseconds gained on the host by `from`.
+    gain: f64,
+    /// Nanoseconds gained per nanosecond.
+    drift: f64,
+    /// The change of `drift` per nanosecond.
+    ramp: f64,
+}
+
+impl Segment {
+    /// The same curve, described from a later time.
+    fn at(self, time: Timestamp) -> Self {
+        let age = time.as_nanos().saturating_sub(self.from.as_nanos()) as f64;
+        Self {
+            from: time,
+            gain: self.gain + (self.drift + self.ramp * age / 2.0) * age,
+            drift: self.drift + self.ramp * age,
+            ..self
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct DeviceClock {
+    tick: i128,
+    /// In order of time, and never empty.
+    segments: Vec<Segment>,
+}
+
+impl DeviceClock {
+    pub(super) fn new(start: Timestamp, offset: i64, tick: Duration, drift_ppm: f64) -> Self {
+        Self {
+            tick: tick.as_nanos() as i128,
+            segments: vec![Segment {
+                from: start,
+                offset,
+                gain: 0.0,
+                drift: checked_drift(drift_ppm),
+                ramp: 0.0,
+            }],
+        }
+    }
+
+    /// What the clock shows at `time`, in ticks.
+    pub(super) fn ticks(&self, time: Timestamp) -> i128 {
+        let Segment { offset, gain, .. } = self.at(time);
+        let nanos = i128::from(time.as_nanos()) + i128::from(offset) + i128::from(gain as i64);
+        nanos.div_euclid(self.tick)
+    }
+
+    /// What the clock shows at `time`, in nanoseconds.
+    pub(super) fn nanos(&self, time: Timestamp) -> i128 {
+        self.ticks(time) * self.tick
+    }
+
+    /// The clock's speed at `time`, where the host's is 1.
+    pub(super) fn rate(&self, time: Timestamp) -> f64 {
+        1.0 + self.at(time).drift
+    }
+
+    pub(crate) fn ramp(&mut self, now: Timestamp, ppm: f64, duration: Duration) {
+        let drift = checked_drift(ppm);
+        let mut segment = self.at(now);
+        self.segments.truncate(self.count_until(now));
+        if !duration.is_zero() {
+            segment.ramp = (drift - segment.drift) / duration.as_nanos() as f64;
+            self.segments.push(segment);
+        }
+        self.segments.push(Segment {
+            drift,
+            ramp: 0.0,
+            ..segment.at(now + duration)
+        });
+    }
+
+    pub(crate) fn jump(&mut self, now: Timestamp, nanos: i64) {
+        // An event that was stamped at this very moment must keep its reading.
+        let from = now + Duration::from_nanos(1);
+        let index = self.count_until(from);
+        self.segments.insert(index, self.at(from));
+        for segment in &mut self.segments[index..] {
+            segment.offset = segment.offset.saturating_add(nanos);
+        }
+    }
+
+    fn at(&self, time: Timestamp) -> Segment {
+        self.segments[self.count_until(time).saturating_sub(1)].at(time)
+    }
+
+    fn count_until(&self, time: Timestamp) -> usize {
+        self.segments.partition_point(|it| it.from <= time)
+    }
+}
+
+fn checked_drift(ppm: f64) -> f64 {
+    assert!(ppm.abs() < 1e6, "the drift must be within a million ppm");
+    ppm * PPM
+}

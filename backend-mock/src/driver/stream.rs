@@ -1,0 +1,284 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::capture::CaptureId;
+use super::scheduler::{Command, Latch, Prerequisites};
+use super::session::{Session, Target};
+use super::state::Home;
+use super::{CaptureMode, ContextId, Driver, Result, Status, StreamId};
+use crate::{Call, Kernel, Work};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StreamKind {
+    Null,
+    PerThread,
+    Blocking,
+    NonBlocking,
+}
+
+impl StreamKind {
+    /// Whether the stream and the NULL stream wait for each other.
+    pub(super) fn is_blocking(self) -> bool {
+        matches!(self, Self::PerThread | Self::Blocking)
+    }
+}
+
+pub(super) struct StreamState {
+    pub(super) home: Home,
+    pub(super) kind: StreamKind,
+    /// The last command that was handed to the device.
+    pub(super) tail: Work,
+    pub(super) last_marker: Option<Work>,
+    pub(super) capture: Option<CaptureId>,
+    /// Whether it has carried anything but events.
+    pub(super) has_worked: bool,
+    queue: usize,
+    batch: Vec<Batched>,
+}
+
+struct Batched {
+    command: Command,
+    awaited: Option<Work>,
+    promise: Work,
+}
+
+impl StreamState {
+    pub(super) fn is_probe(&self) -> bool {
+        self.last_marker.is_some() && !self.has_worked
+    }
+
+    pub(super) fn has_batch(&self) -> bool {
+        !self.batch.is_empty()
+    }
+}
+
+impl Driver {
+    /// Creates a stream. A `blocking` one and the NULL stream wait for each other.
+    pub fn create_stream(&self, context: ContextId, blocking: bool) -> Result<StreamId> {
+        let mut session = self.enter(Call::CreateStream, Target::Context(context))?;
+        let home = session.context_home(context)?;
+        session.count(home.device, |counts| counts.streams.create());
+        let kind = if blocking {
+            StreamKind::Blocking
+        } else {
+            StreamKind::NonBlocking
+        };
+        Ok(session.add_stream(home, kind))
+    }
+
+    /// Destroys a stream without waiting. Its work still runs.
+    pub fn destroy_stream(&self, id: StreamId) -> Result<()> {
+        let outcome = self
+            .enter(Call::DestroyStream, Target::Stream(id))
+            .map(drop);
+        let mut session = self.state();
+        let kind = session.streams.get(id).map(|stream| stream.kind);
+        if !matches!(kind, Some(StreamKind::Blocking | StreamKind::NonBlocking)) {
+            return Err(Status::INVALID_HANDLE);
+        }
+        session.flush(id);
+        session.captures.retain(|_, capture| capture.origin != id);
+        let stream = session.streams.remove(id).ok_or(Status::INVALID_HANDLE)?;
+        session.count(stream.home.device, |counts| counts.streams.destroy());
+        let now = session.now;
+        if let Some(context) = session.contexts.get_mut(stream.home.context) {
+            context.orphans.push((stream.kind, stream.tail));
+            context.orphans.retain(|(_, tail)| !tail.is_done(now));
+        }
+        outcome
+    }
+
+    /// The context of a stream, and whether the stream is ordered with the NULL stream. This is not
+    /// counted as a call.
+    pub fn describe_stream(&self, stream: StreamId) -> Result<(ContextId, bool)> {
+        let mut session = self.state();
+        let context = session.stream_home(stream)?.context;
+        Ok((
+            context,
+            session.streams[stream].kind != StreamKind::NonBlocking,
+        ))
+    }
+
+    /// The latest event record on a stream. This is not counted as a call.
+    pub fn last_marker(&self, stream: StreamId) -> Option<Work> {
+        self.state().streams.get(stream)?.last_marker.clone()
+    }
+
+    /// Enqueues a kernel, or adds it to the stream's capture.
+    pub fn launch(&self, stream: StreamId, kernel: Kernel) -> Result<Work> {
+        let mut session = self.enter_to_enqueue(Call::Launch, stream)?;
+        if let Some(capture) = session.capture_for_command(stream)? {
+            session.captures[capture].graph.kernels.push(kernel);
+            return Ok(Work::promised());
+        }
+        Ok(session.run(stream, kernel))
+    }
+
+    /// Enqueues a gate, which holds its hardware queue until `latch` opens or `limit` has passed.
+    pub fn gate(&self, stream: StreamId, limit: Duration, latch: Arc<dyn Latch>) -> Result<Work> {
+        let mut session = self.enter_to_enqueue(Call::Launch, stream)?;
+        session.refuse_if_capturing(stream)?;
+        session.streams[stream].has_worked = true;
+        let command = Command {
+            lead: self.config.delays.dispatch,
+            length: limit,
+            latch: Some(latch),
+        };
+        Ok(session.enqueue(stream, command, None))
+    }
+
+    /// Looks at the latches of closed gates now. This is not counted as a call.
+    pub fn poll_gates(&self) {
+        self.state();
+    }
+
+    /// Hands a stream's batch to the device.
+    pub fn flush(&self, stream: StreamId) -> Result<()> {
+        self.enter(Call::Flush, Target::Stream(stream))?
+            .flush(stream);
+        Ok(())
+    }
+
+    /// Succeeds if a stream is done. `mode` is the calling thread's capture mode.
+    pub fn query_stream(&self, stream: StreamId, mode: CaptureMode) -> Result<()> {
+        let mut session = self.enter(Call::Query, Target::Stream(stream))?;
+        let ready = session.outstanding(stream, mode)?.ready();
+        if ready.is_some_and(|ready| ready <= session.now) {
+            Ok(())
+        } else {
+            Err(session.not_ready(Call::Query))
+        }
+    }
+
+    /// **Blocks** until a stream is done. `mode` is the calling thread's capture mode.
+    pub fn synchronize_stream(&self, stream: StreamId, mode: CaptureMode) -> Result<()> {
+        let mut session = self.enter(Call::Synchronize, Target::Stream(stream))?;
+        let outstanding = session.outstanding(stream, mode)?;
+        let context = session.streams[stream].home.context;
+        session.block_on(context, outstanding)
+    }
+
+    /// Begins a call that enqueues, which blocks while too many commands are held behind gates.
+    pub(super) fn enter_to_enqueue(&self, call: Call, stream: StreamId) -> Result<Session<'_>> {
+        let mut session = self.enter(call, Target::Stream(stream))?;
+        while session.scheduler.gated() >= self.config.queue_depth {
+            let context = session.streams[stream].home.context;
+            session.block_step(context, None)?;
+            session.check_health(context)?;
+            session.stream_home(stream)?;
+        }
+        Ok(session)
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn add_stream(&mut self, home: Home, kind: StreamKind) -> StreamId {
+        let stream = StreamState {
+            home,
+            kind,
+            tail: Work::instant(self.now),
+            last_marker: None,
+            capture: None,
+            has_worked: false,
+            queue: self.gpu(home.device).assign_queue(),
+            batch: Vec::new(),
+        };
+        self.streams.insert(stream)
+    }
+
+    /// What must finish before a stream counts as done.
+    fn outstanding(&mut self, stream: StreamId, mode: CaptureMode) -> Result<Prerequisites> {
+        self.refuse_if_capturing(stream)?;
+        self.forbid_during_capture(mode)?;
+        self.flush(stream);
+        let mut outstanding = Prerequisites::new(self.now);
+        let stream = &self.streams[stream];
+        outstanding.add(&stream.tail);
+        if stream.kind == StreamKind::Null {
+            self.add_tails(stream.home, &mut outstanding, StreamKind::is_blocking);
+        }
+        Ok(outstanding)
+    }
+
+    pub(super) fn run(&mut self, stream: StreamId, kernel: Kernel) -> Work {
+        let (delays, now) = (self.driver.config.delays, self.now);
+        self.streams[stream].has_worked = true;
+        let home = self.streams[stream].home;
+        self.count(home.device, |counts| counts.kernels += 1);
+        let command = Command {
+            lead: self.jittered(delays.dispatch, delays.dispatch_jitter),
+            length: self.gpu(home.device).run(kernel, now),
+            latch: None,
+        };
+        let work = self.enqueue(stream, command, None);
+        if let Kernel::Faulting(_) = kernel {
+            self.contexts[home.context]
+                .fault
+                .get_or_insert(work.clone());
+        }
+        work
+    }
+
+    pub(super) fn enqueue(
+        &mut self,
+        stream: StreamId,
+        command: Command,
+        awaited: Option<Work>,
+    ) -> Work {
+        if !self.driver.config.batches {
+            return self.submit(stream, command, awaited.as_ref(), None);
+        }
+        let promise = Work::promised();
+        self.streams[stream].batch.push(Batched {
+            command,
+            awaited,
+            promise: promise.clone(),
+        });
+        promise
+    }
+
+    pub(super) fn flush(&mut self, stream: StreamId) {
+        let Some(state) = self.streams.get_mut(stream).filter(|it| it.has_batch()) else {
+            return;
+        };
+        for batched in std::mem::take(&mut state.batch) {
+            self.submit(
+                stream,
+                batched.command,
+                batched.awaited.as_ref(),
+                Some(batched.promise),
+            );
+        }
+        let now = self.now;
+        self.scheduler.settle(now);
+    }
+
+    fn submit(
+        &mut self,
+        stream: StreamId,
+        command: Command,
+        awaited: Option<&Work>,
+        promise: Option<Work>,
+    ) -> Work {
+        let (delays, now) = (self.driver.config.delays, self.now);
+        let StreamState {
+            home, kind, queue, ..
+        } = self.streams[stream];
+        let arrival = now + self.jittered(delays.latency, delays.latency_jitter);
+        let mut after = Prerequisites::new(arrival);
+        // A stream keeps to one hardware queue, so this is its own order too.
+        after.add(&self.gpu(home.device).queues[queue]);
+        if let Some(awaited) = awaited {
+            after.add(awaited);
+        }
+        if kind == StreamKind::Null {
+            self.add_tails(home, &mut after, StreamKind::is_blocking);
+        } else if kind.is_blocking() {
+            self.add_tails(home, &mut after, |other| other == StreamKind::Null);
+        }
+        let work = self.scheduler.submit(command, after, promise, now);
+        self.gpu(home.device).queues[queue] = work.clone();
+        self.streams[stream].tail = work.clone();
+        work
+    }
+}
