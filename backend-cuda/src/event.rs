@@ -108,8 +108,8 @@ impl TimingEvent for CudaEvent {
     fn query(&self) -> Result<bool> {
         const OPERATION: &str = "query an event";
         self.state.check_recorded(OPERATION)?;
-        // SAFETY: the event is live.
         relaxed(OPERATION, || {
+            // SAFETY: the event is live.
             match unsafe { driver::cuEventQuery(self.raw) } {
                 Status::NOT_READY => Ok(false),
                 status => status.check(OPERATION).map(|()| true),
@@ -120,8 +120,8 @@ impl TimingEvent for CudaEvent {
     fn wait(&self) -> Result<()> {
         const OPERATION: &str = "wait for an event";
         self.state.check_recorded(OPERATION)?;
-        // SAFETY: the event is live.
         relaxed(OPERATION, || {
+            // SAFETY: the event is live.
             unsafe { driver::cuEventSynchronize(self.raw) }.check(OPERATION)
         })
     }

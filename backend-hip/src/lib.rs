@@ -1,0 +1,43 @@
+//! The gputick backend for AMD GPUs, on the HIP runtime of ROCm 5.2 to 7.
+//!
+//! Start from [`HipDevice::all`], and attach to a program's stream with [`HipStream::from_raw`].
+//!
+//! # Quirks
+//!
+//! This backend has not run on AMD hardware. These come from the runtime's source and its users'
+//! reports.
+//!
+//! | Quirk | What this backend does |
+//! |---|---|
+//! | Events belong to a device, and there are no contexts to speak of | One clock domain per device |
+//! | Creation, and the null and per-thread streams, use the thread's current device | Selects theirs for the call |
+//! | A marker flushes caches unless it is made with a flag that ROCm 5.2 rejects | Tries each flag once, and does without those that fail |
+//! | `hipEventSynchronize` holds a lock that a query needs | Waits by polling |
+//! | A query breaks another thread's graph capture, by some reports in any mode | Asks for elapsed time first, and queries only a pending or untimed event, in relaxed mode |
+//! | `hipStreamDestroy` waits for the stream | Destroys a busy stream later, when another is made or dropped |
+//! | A failed call, even "not ready", becomes the thread's last error | Takes its own failures back out |
+//! | The runtime cannot list a module's kernels or parameters | Asks ROCm's code object manager |
+//! | A forked child, or a process that is exiting, cannot use the runtime | Fails without calling it |
+
+mod companion;
+mod compile;
+mod context;
+mod device;
+mod event;
+mod memory;
+mod metadata;
+mod module;
+mod probes;
+mod runtime;
+mod status;
+mod stream;
+
+pub use compile::compile;
+pub use context::{Entered, HipContext};
+pub use device::HipDevice;
+pub use event::HipEvent;
+pub use gputick_core::backend::kit::LaunchShape;
+pub use hip_runtime_sys as sys;
+pub use memory::{DeviceBuffer, HostBuffer};
+pub use module::{Kernel, Module};
+pub use stream::HipStream;

@@ -1,0 +1,117 @@
+//! The runtime calls behind spin, gate and flush.
+
+use std::ffi::c_int;
+use std::slice;
+use std::sync::atomic::AtomicU64;
+
+use gputick_core::Result;
+use gputick_core::backend::kit::{LaunchShape, Probe, ProbeKernels, Probes};
+use hip_runtime_sys::{
+    hipDeviceAttribute_t as Attribute, hipHostMallocCoherent, hipHostMallocMapped,
+};
+
+use crate::memory::Allocation;
+use crate::{HipContext, HipStream, Kernel, Module, runtime};
+
+const SOURCE: &str = include_str!("probes.hip");
+/// The rate of `wall_clock64` on the GPUs of runtimes that are too old to be asked for it.
+const USUAL_KILOHERTZ: c_int = 100_000;
+
+pub(crate) static PROBES: Probes<CompiledProbes> = Probes::new();
+
+pub(crate) struct CompiledProbes {
+    /// In the order of [`Probe::NAMES`].
+    kernels: Vec<Kernel>,
+    kilohertz: c_int,
+}
+
+impl ProbeKernels for CompiledProbes {
+    type Context = HipContext;
+    type Key = c_int;
+
+    fn key(context: &HipContext) -> c_int {
+        context.device().as_raw()
+    }
+
+    fn load(context: &HipContext) -> Result<Self> {
+        // SAFETY: the image is text.
+        let module = unsafe { Module::load(context, SOURCE.as_bytes()) }?;
+        let kernels = Probe::NAMES.map(|name| module.kernel(&name.to_string_lossy()));
+        let rate = context
+            .device()
+            .attribute(Attribute::hipDeviceAttributeWallClockRate);
+        Ok(Self {
+            kernels: kernels.into_iter().collect::<Result<_>>()?,
+            kilohertz: rate
+                .ok()
+                .filter(|&rate| rate > 0)
+                .unwrap_or(USUAL_KILOHERTZ),
+        })
+    }
+
+    fn map_words(context: &HipContext, count: usize) -> Result<(&'static [AtomicU64], u64)> {
+        // Only coherent memory shows the host's writes to a kernel that is already running.
+        let flags = hipHostMallocMapped | hipHostMallocCoherent;
+        let mut words = Allocation::on_host(context, count * size_of::<AtomicU64>(), flags)?;
+        // SAFETY: the memory is mapped, and the output is valid.
+        let locate = |out| unsafe { runtime::hipHostGetDevicePointer(out, words.start, 0) };
+        let address = context.create("map host memory", locate)?;
+        // SAFETY: the memory is zeroed, aligned to a page, and never freed.
+        let words = unsafe { slice::from_raw_parts(words.leak().cast(), count) };
+        Ok((words, address.expose_provenance() as u64))
+    }
+
+    fn reserve(context: &HipContext, bytes: usize) -> Result<u64> {
+        Ok(Allocation::on_device(context, bytes)?
+            .leak()
+            .expose_provenance() as u64)
+    }
+
+    fn cache_bytes(context: &HipContext) -> Result<usize> {
+        Ok(context
+            .device()
+            .attribute(Attribute::hipDeviceAttributeL2CacheSize)? as usize)
+    }
+
+    fn ticks_per_second(&self) -> u64 {
+        self.kilohertz as u64 * 1_000
+    }
+
+    fn launch(
+        &self,
+        stream: &HipStream,
+        probe: Probe,
+        shape: LaunchShape,
+        arguments: &[&[u8]],
+    ) -> Result<()> {
+        // SAFETY: only `PROBES` calls this, with the arguments that each kernel documents.
+        unsafe { self.kernels[probe as usize].launch(stream, shape, arguments) }
+    }
+}
+
+/// These run against ROCm's own compiler, and need no GPU.
+#[cfg(test)]
+mod tests {
+    use std::ffi::CString;
+
+    use gputick_core::ErrorKind;
+
+    use super::*;
+    use crate::{compile, metadata};
+
+    #[test]
+    fn the_kernels_compile_for_gfx90a_with_the_parameters_that_core_passes() {
+        let code = compile(&CString::new(SOURCE).unwrap(), "gfx90a").unwrap();
+        let signatures = metadata::signatures(&code).unwrap();
+        let sizes = Probe::NAMES.map(|name| signatures[name.to_str().unwrap()].as_slice());
+        assert_eq!(sizes, [&[8][..], &[8, 8, 8], &[8]]);
+        gputick_core::backend::kit::ModuleImage::new(&code).unwrap();
+    }
+
+    #[test]
+    fn a_compile_error_carries_the_log() {
+        let error = compile(c"__global__ void broken() { undeclared(); }", "gfx90a").unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        assert!(error.to_string().contains("undeclared"), "{error}");
+    }
+}
