@@ -1,3 +1,57 @@
-//! When GPU work was submitted, started and ended.
+//! When GPU work was submitted, started and ended: in integer nanoseconds, on the host's monotonic
+//! clock, with a stated error bound.
+//!
+//! ```
+//! # #[cfg(feature = "mock")] {
+//! use std::time::Duration;
+//! use gputick::{Context, Device, Profiler, Stream};
+//!
+//! let context = gputick::device("mock")?.context()?; // On a GPU, `gputick::default_device()`.
+//! let stream = context.create_stream()?;
+//! let profiler = Profiler::new(&context)?;
+//! let track = profiler.track("decode", &stream)?;
+//!
+//! let span = track.span("attention");
+//! stream.spin(Duration::from_micros(250))?; // The program's own launches go here.
+//! span.end();
+//!
+//! let records = profiler.wait(Duration::from_secs(1))?;
+//! assert_eq!(records[0].label(), "attention");
+//! assert!(records[0].timing.duration() >= Duration::from_micros(250));
+//! # }
+//! # Ok::<(), gputick::Error>(())
+//! ```
+//!
+//! Cargo features choose the backends that are built in, and [`default_device`] or [`device`]
+//! chooses among them at run time. Everything is generic over [`Context`], so a backend's own types
+//! work wherever the `Any*` ones do.
+//!
+//! | Feature | Adds | Needs |
+//! |---|---|---|
+//! | `mock` (default) | `gputick::mock`, a simulated GPU | nothing |
+//! | `cuda` | `gputick::cuda`, for NVIDIA | `libcuda` to link and to start |
+//! | `cudarc` | `cuda`, and attaching to cudarc's types | that, and a program that depends on cudarc |
+//! | `hip` | `gputick::hip`, for AMD | ROCm's HIP runtime to link and to start |
+//! | `serde` | `Serialize` for results | nothing |
 
+mod any;
+mod select;
+
+cfg_if::cfg_if! {
+    if #[cfg(any(feature = "cuda", feature = "hip"))] {
+        pub mod compute;
+    } else {
+        #[allow(unused_variables, reason = "with no GPU backend, every constructor refuses")]
+        pub mod compute;
+    }
+}
+
+pub use any::{AnyContext, AnyDevice, AnyEvent, AnyStream};
 pub use gputick_core::*;
+#[cfg(feature = "cuda")]
+pub use gputick_cuda as cuda;
+#[cfg(feature = "hip")]
+pub use gputick_hip as hip;
+#[cfg(feature = "mock")]
+pub use gputick_mock as mock;
+pub use select::{BACKEND_VARIABLE, Backends, default_device, device, devices};
