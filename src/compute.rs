@@ -81,7 +81,12 @@ impl Kernel {
     ///
     /// # Errors
     /// For a shape or arguments that do not fit, a stream from elsewhere, or a driver's refusal.
-    pub unsafe fn launch(&self, stream: &AnyStream, shape: LaunchShape, arguments: &[&[u8]]) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: &AnyStream,
+        shape: LaunchShape,
+        arguments: &[&[u8]],
+    ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.0.launch(stream, shape, arguments) }
     }
@@ -152,7 +157,12 @@ trait ModuleBridge: Debug + Send + Sync {
 
 trait KernelBridge: Debug + Send + Sync {
     fn parameter_sizes(&self) -> Option<&[usize]>;
-    unsafe fn launch(&self, stream: &AnyStream, shape: LaunchShape, arguments: &[&[u8]]) -> Result<()>;
+    unsafe fn launch(
+        &self,
+        stream: &AnyStream,
+        shape: LaunchShape,
+        arguments: &[&[u8]],
+    ) -> Result<()>;
 }
 
 trait DeviceBufferBridge: Any + Debug + Send + Sync {
@@ -184,7 +194,12 @@ macro_rules! bridge {
                 self.parameter_sizes()
             }
 
-            unsafe fn launch(&self, stream: &AnyStream, shape: LaunchShape, arguments: &[&[u8]]) -> Result<()> {
+            unsafe fn launch(
+                &self,
+                stream: &AnyStream,
+                shape: LaunchShape,
+                arguments: &[&[u8]],
+            ) -> Result<()> {
                 // SAFETY: the caller's promise is the same.
                 unsafe { self.launch(stream.native()?, shape, arguments) }
             }

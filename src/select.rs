@@ -112,9 +112,11 @@ impl Backends {
             };
             return Err(Error::new(ErrorKind::BackendMissing, SELECT).with_detail(detail));
         };
-        Some(list()?).filter(|devices| !devices.is_empty()).ok_or_else(|| {
-            Error::new(ErrorKind::NoDevice, SELECT).with_detail(format!("{name} has no device"))
-        })
+        Some(list()?)
+            .filter(|devices| !devices.is_empty())
+            .ok_or_else(|| {
+                Error::new(ErrorKind::NoDevice, SELECT).with_detail(format!("{name} has no device"))
+            })
     }
 
     /// The device that `name` selects: a backend's first, as `cuda`, or one by ordinal, as `cuda:1`.
@@ -127,13 +129,19 @@ impl Backends {
             return Ok(self.devices_of(name)?.swap_remove(0));
         };
         let ordinal: u32 = ordinal.parse().map_err(|_| {
-            Error::new(ErrorKind::InvalidArgument, SELECT)
-                .with_detail(format!("{name:?} is not a backend's name, or that and a number"))
+            Error::new(ErrorKind::InvalidArgument, SELECT).with_detail(format!(
+                "{name:?} is not a backend's name, or that and a number"
+            ))
         })?;
         let devices = self.devices_of(backend)?;
-        let found = devices.iter().find(|device| device.info().ordinal == ordinal);
+        let found = devices
+            .iter()
+            .find(|device| device.info().ordinal == ordinal);
         found.cloned().ok_or_else(|| {
-            let all: Vec<_> = devices.iter().map(|device| device.info().to_string()).collect();
+            let all: Vec<_> = devices
+                .iter()
+                .map(|device| device.info().to_string())
+                .collect();
             let detail = format!("there is no {name}, only {}", all.join(", "));
             Error::new(ErrorKind::NoDevice, SELECT).with_detail(detail)
         })

@@ -32,6 +32,8 @@ mod stream;
 mod thread;
 
 pub use context::CudaContext;
+#[cfg(feature = "cudarc")]
+pub use cudarc;
 pub use cust;
 pub use device::CudaDevice;
 pub use event::CudaEvent;

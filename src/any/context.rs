@@ -15,7 +15,9 @@ pub struct AnyContext(ContextChoice);
 impl AnyContext {
     /// Wraps a context of any backend, another crate's too.
     pub fn new(context: impl Context) -> Self {
-        erase!(context, CudaContext, HipContext, MockContext, |context| OtherContext(Arc::new(context)))
+        erase!(context, CudaContext, HipContext, MockContext, |context| {
+            OtherContext(Arc::new(context))
+        })
     }
 
     /// The backend's own context.

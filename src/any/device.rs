@@ -14,7 +14,9 @@ pub struct AnyDevice(DeviceChoice);
 impl AnyDevice {
     /// Wraps a device of any backend, another crate's too.
     pub fn new(device: impl Device) -> Self {
-        erase!(device, CudaDevice, HipDevice, MockDevice, |device| OtherDevice(Arc::new(device)))
+        erase!(device, CudaDevice, HipDevice, MockDevice, |device| {
+            OtherDevice(Arc::new(device))
+        })
     }
 
     /// The backend's own device.

@@ -1,7 +1,6 @@
 use std::any::Any;
 use std::fmt;
 
-
 use enum_dispatch::enum_dispatch;
 
 use super::{erase, native};
@@ -14,7 +13,9 @@ pub struct AnyEvent(EventChoice);
 impl AnyEvent {
     /// Wraps an event of any backend, another crate's too.
     pub fn new(event: impl TimingEvent) -> Self {
-        erase!(event, CudaEvent, HipEvent, MockEvent, |event| OtherEvent(Box::new(event)))
+        erase!(event, CudaEvent, HipEvent, MockEvent, |event| OtherEvent(
+            Box::new(event)
+        ))
     }
 
     /// The backend's own event.

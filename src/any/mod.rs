@@ -23,11 +23,14 @@ macro_rules! erase {
     ($value:expr, $cuda:ident, $hip:ident, $mock:ident, $other:expr) => {{
         let value = Err($value).or_else(crate::any::cast::<Self, _>);
         #[cfg(feature = "cuda")]
-        let value = value.or_else(|v| crate::any::cast(v).map(|v: crate::cuda::$cuda| Self(v.into())));
+        let value =
+            value.or_else(|v| crate::any::cast(v).map(|v: crate::cuda::$cuda| Self(v.into())));
         #[cfg(feature = "hip")]
-        let value = value.or_else(|v| crate::any::cast(v).map(|v: crate::hip::$hip| Self(v.into())));
+        let value =
+            value.or_else(|v| crate::any::cast(v).map(|v: crate::hip::$hip| Self(v.into())));
         #[cfg(feature = "mock")]
-        let value = value.or_else(|v| crate::any::cast(v).map(|v: crate::mock::$mock| Self(v.into())));
+        let value =
+            value.or_else(|v| crate::any::cast(v).map(|v: crate::mock::$mock| Self(v.into())));
         value.unwrap_or_else(|v| Self($other(v).into()))
     }};
 }

@@ -16,7 +16,9 @@ pub struct AnyStream(StreamChoice);
 impl AnyStream {
     /// Wraps a stream of any backend, another crate's too.
     pub fn new(stream: impl Stream) -> Self {
-        erase!(stream, CudaStream, HipStream, MockStream, |stream| OtherStream(Arc::new(stream)))
+        erase!(stream, CudaStream, HipStream, MockStream, |stream| {
+            OtherStream(Arc::new(stream))
+        })
     }
 
     /// The backend's own stream.

@@ -1,0 +1,19 @@
+//! The GPU backends on real hardware. Without one, every test here is ignored.
+//!
+//! `cargo test --release --features cuda --test hardware -- --ignored` runs them on this machine,
+//! and `tests/gpu/bundle.sh` packs them for another. `GPUTICK_BACKEND` chooses the device.
+
+mod abilities;
+mod captures;
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(feature = "cudarc")]
+mod cudarc;
+mod events;
+mod fixture;
+#[cfg(feature = "hip")]
+mod hip;
+mod kernels;
+mod process;
+mod spans;
+mod vendor;

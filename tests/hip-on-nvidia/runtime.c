@@ -1,0 +1,89 @@
+// The HIP runtime over CUDA's: AMD's own inline translation, compiled as exported functions.
+
+#include <cuda.h>
+#include <cuda_profiler_api.h>
+#include <cuda_runtime_api.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// CUDA 12 removed texture references, which the header still translates.
+#define cudaBindTexture(...) cudaErrorNotSupported
+#define cudaBindTexture2D(...) cudaErrorNotSupported
+#define cudaGetTextureAlignmentOffset(...) cudaErrorNotSupported
+
+#define __HIP_PLATFORM_NVIDIA__
+#define inline
+#define static
+#define hipDeviceGetAttribute translated_attribute
+#define hipGetDevice translated_device
+#define hipRuntimeGetVersion translated_version
+#include <hip/hip_runtime_api.h>
+#undef inline
+#undef static
+#undef hipDeviceGetAttribute
+#undef hipGetDevice
+#undef hipRuntimeGetVersion
+
+enum { WALL_CLOCK_RATE = 10017, GLOBAL_TIMER_KILOHERTZ = 1000000 };
+
+hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device) {
+    if ((int)attribute != WALL_CLOCK_RATE) return translated_attribute(value, attribute, device);
+    *value = GLOBAL_TIMER_KILOHERTZ;
+    return hipSuccess;
+}
+
+// Modules and copies translate to CUDA's driver, which needs a context where HIP needs only a device.
+hipError_t hipGetDevice(int *device) {
+    CUcontext context = NULL;
+    hipError_t status = translated_device(device);
+    cuCtxGetCurrent(&context);
+    return status == hipSuccess && !context ? hipSetDevice(*device) : status;
+}
+
+hipError_t hipRuntimeGetVersion(int *version) {
+    *version = HIP_VERSION;
+    return hipSuccess;
+}
+
+// The header lacks the rest. The two runtimes give these calls' errors the same numbers.
+
+int hipGetStreamDeviceId(hipStream_t stream) {
+    CUcontext context;
+    CUdevice device = -1;
+    if (cuStreamGetCtx(stream, &context) == CUDA_SUCCESS && cuCtxPushCurrent(context) == CUDA_SUCCESS) {
+        cuCtxGetDevice(&device);
+        cuCtxPopCurrent(&context);
+    }
+    return device;
+}
+
+int hipThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode) {
+    return cudaThreadExchangeStreamCaptureMode(mode);
+}
+
+int hipStreamIsCapturing(hipStream_t stream, enum cudaStreamCaptureStatus *status) {
+    return cudaStreamIsCapturing(stream, status);
+}
+
+int hipStreamBeginCapture(hipStream_t stream, enum cudaStreamCaptureMode mode) {
+    return cudaStreamBeginCapture(stream, mode);
+}
+
+int hipStreamEndCapture(hipStream_t stream, cudaGraph_t *graph) { return cudaStreamEndCapture(stream, graph); }
+
+int hipGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t *count) {
+    return cudaGraphGetNodes(graph, nodes, count);
+}
+
+int hipGraphInstantiate(cudaGraphExec_t *ready, cudaGraph_t graph, void *node, char *log, size_t size) {
+    return cudaGraphInstantiate(ready, graph, 0);
+}
+
+int hipGraphLaunch(cudaGraphExec_t ready, hipStream_t stream) { return cudaGraphLaunch(ready, stream); }
+
+int hipGraphExecDestroy(cudaGraphExec_t ready) { return cudaGraphExecDestroy(ready); }
+
+int hipGraphDestroy(cudaGraph_t graph) { return cudaGraphDestroy(graph); }
