@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod backend;
+pub mod bench;
 mod clock;
 mod collector;
 pub mod profiler;
@@ -14,6 +15,7 @@ pub use backend::{
     Context, Device, DeviceInfo, Elapsed, Error, ErrorKind, EventOptions, Result, Stream,
     Timestamp, TimingEvent,
 };
+pub use bench::Bench;
 pub use clock::{Clock, ClockReading};
 pub use collector::{Collector, When};
 pub use profiler::{Profiler, Record, Sampling, Span, SpanToken, Track};

@@ -1,0 +1,154 @@
+use std::fmt;
+use std::time::Duration;
+
+use super::{Bench, Progress};
+use crate::backend::{Error, ErrorKind, Result};
+
+pub(super) const OPERATION: &str = "run a benchmark";
+
+/// The state in which each sample finds the device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// One launch, with the caches as the launch before left them.
+    #[default]
+    Warm,
+    /// One launch, after an untimed flush of the L2 cache.
+    Cold,
+    /// Up to 16 launches with nothing between them. Times are those of one launch.
+    BackToBack,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Warm => "warm",
+            Self::Cold => "cold",
+            Self::BackToBack => "back-to-back",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    pub(super) mode: Mode,
+    relative_precision: f64,
+    absolute_precision: Duration,
+    pub(super) confidence: f64,
+    pub(super) warm_up: Duration,
+    pub(super) time_limit: Duration,
+    pub(super) gate_limit: Duration,
+    pub(super) launch_limit: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Warm,
+            relative_precision: 0.01,
+            absolute_precision: Duration::from_nanos(50),
+            confidence: 0.95,
+            warm_up: Duration::from_millis(2),
+            time_limit: Duration::from_secs(2),
+            gate_limit: Duration::from_millis(100),
+            launch_limit: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn check(&self) -> Result<()> {
+        let gate_limits = Duration::from_millis(1)..=Duration::from_secs(10);
+        Err(refusal(
+            if !(0.0..=1.0).contains(&self.relative_precision) {
+                "the relative precision must be from 0 to 1"
+            } else if !(0.5..1.0).contains(&self.confidence) {
+                "the confidence must be at least 0.5 and below 1"
+            } else if !gate_limits.contains(&self.gate_limit) {
+                "the gate's limit must be from 1 ms to 10 s"
+            } else {
+                return Ok(());
+            },
+        ))
+    }
+
+    /// How far, in nanoseconds, an interval may reach from a time of `nanos` and count as tight.
+    pub(super) fn tolerance(&self, nanos: f64) -> f64 {
+        (nanos * self.relative_precision).max(self.absolute_precision.as_nanos() as f64)
+    }
+}
+
+pub(super) fn refusal(why: &str) -> Error {
+    Error::new(ErrorKind::InvalidArgument, OPERATION).with_detail(why)
+}
+
+/// Settings. One that is out of range is an error of the next measurement.
+impl<S> Bench<S> {
+    /// Sets the state in which each sample finds the device. The default is [`Mode::Warm`].
+    #[must_use]
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.settings.mode = mode;
+        self
+    }
+
+    /// Stops once the interval lies within the share `relative` of the net time, or within
+    /// `absolute` of it. The default is 0.01 or 50 ns.
+    #[must_use]
+    pub fn precision(mut self, relative: f64, absolute: Duration) -> Self {
+        self.settings.relative_precision = relative;
+        self.settings.absolute_precision = absolute;
+        self
+    }
+
+    /// Sets the confidence of intervals and verdicts, from 0.5 to below 1. The default is 0.95.
+    #[must_use]
+    pub fn confidence(mut self, confidence: f64) -> Self {
+        self.settings.confidence = confidence;
+        self
+    }
+
+    /// Sets how long each candidate runs untimed at first, in two launches at least. The default is
+    /// 2 ms; a device that is slow to raise its clocks needs more.
+    #[must_use]
+    pub fn warm_up(mut self, duration: Duration) -> Self {
+        self.settings.warm_up = duration;
+        self
+    }
+
+    /// Begins no further round once sampling has taken this long for each candidate. The default is
+    /// 2 s.
+    #[must_use]
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.settings.time_limit = limit;
+        self
+    }
+
+    /// Sets how long a gate may hold the stream, from 1 ms to 10 s. The default is 100 ms.
+    #[must_use]
+    pub fn gate_limit(mut self, limit: Duration) -> Self {
+        self.settings.gate_limit = limit;
+        self
+    }
+
+    /// Gives up on work whose first or second launch has not finished after this long. That launch
+    /// is left running. The default is 30 s.
+    #[must_use]
+    pub fn launch_limit(mut self, limit: Duration) -> Self {
+        self.settings.launch_limit = limit;
+        self
+    }
+
+    /// Seeds the order of turns. The default is fixed, so a simulated run repeats.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.order.seed(seed);
+        self
+    }
+
+    /// Calls `report` after each round, while no gate is closed.
+    #[must_use]
+    pub fn on_progress(mut self, report: impl FnMut(Progress) + Send + 'static) -> Self {
+        self.on_progress = Box::new(report);
+        self
+    }
+}

@@ -1,0 +1,105 @@
+//! Medians and their intervals, which assume nothing of the distribution. No input is empty.
+//!
+//! Each of `n` independent values lies below the true median with probability ½. So the `k`th
+//! smallest and the `k`th largest fail to enclose it with a *risk* of `2 P(Binomial(n, ½) < k)`.
+
+/// A median with its confidence interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Estimate {
+    pub(super) value: f64,
+    pub(super) low: f64,
+    pub(super) high: f64,
+    /// If not, there were too few values for the risk, and the interval is their whole range.
+    pub(super) is_confident: bool,
+}
+
+impl Estimate {
+    pub(super) fn of_median(mut values: Vec<f64>, risk: f64) -> Self {
+        values.sort_by(f64::total_cmp);
+        let rank = rank(values.len(), risk);
+        Self {
+            value: middle(&values),
+            low: values[rank.max(1) - 1],
+            high: values[values.len() - rank.max(1)],
+            is_confident: rank > 0,
+        }
+    }
+
+    /// The distance to the interval's farther end.
+    pub(super) fn reach(&self) -> f64 {
+        (self.value - self.low).max(self.high - self.value)
+    }
+}
+
+/// The largest `k` whose interval keeps within `risk`, or zero if none does.
+fn rank(count: usize, risk: f64) -> usize {
+    // In logarithms, since the first terms of a long run underflow.
+    let mut ln_term = -(count as f64) * std::f64::consts::LN_2;
+    let mut tail = 0.0;
+    let within_risk = (0..count / 2).take_while(|&below| {
+        tail += ln_term.exp();
+        ln_term += ((count - below) as f64 / (below + 1) as f64).ln();
+        2.0 * tail <= risk
+    });
+    within_risk.count()
+}
+
+/// The fewest values that give an interval at a positive `risk`.
+pub(super) fn fewest_for_interval(risk: f64) -> usize {
+    (2.0 / risk).log2().floor() as usize + 1
+}
+
+pub(super) fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    middle(&sorted)
+}
+
+fn middle(sorted: &[f64]) -> f64 {
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+/// The median of readings that come in steps of `tick`. A time between two steps reads as either,
+/// the nearer more often, so the mean of the readings next to the median tells where it lies.
+pub(super) fn median_between_ticks(readings: &[f64], tick: f64) -> f64 {
+    let median = median(readings);
+    let offsets = readings.iter().map(|reading| reading - median);
+    let near = offsets.filter(|offset| offset.abs() < 1.25 * tick);
+    median + near.clone().sum::<f64>() / near.count().max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_are_those_of_the_sign_test() {
+        for (count, expected) in [(1, 0), (5, 0), (6, 1), (9, 2), (20, 6), (100, 40)] {
+            assert_eq!(rank(count, 0.05), expected, "{count} values");
+        }
+        assert_eq!(rank(10_000, 0.05), 4_902);
+        for risk in [0.5, 0.05, 0.01, 1e-9] {
+            let fewest = fewest_for_interval(risk);
+            assert_eq!(rank(fewest, risk), 1, "risk {risk}");
+        }
+    }
+
+    #[test]
+    fn the_interval_holds_the_median_of_a_skewed_distribution_as_often_as_stated() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let holds = (0..2_000).filter(|_| {
+            let values = (0..17).map(|_| -(1.0 - rng.f64()).ln()).collect();
+            let Estimate { low, high, .. } = Estimate::of_median(values, 0.05);
+            (low..=high).contains(&std::f64::consts::LN_2)
+        });
+        // With 17 values the exact share is 95.1%.
+        assert!((1_870..=1_935).contains(&holds.count()));
+    }
+
+    #[test]
+    fn a_median_is_found_between_ticks_and_ignores_outliers() {
+        let median = median_between_ticks(&[64.0, 64.0, 96.0, 64.0, 9_000.0], 32.0);
+        assert!((median - 72.0).abs() < 1e-9);
+        assert!((median_between_ticks(&[100.0, 900.0], 32.0) - 500.0).abs() < 1e-9);
+    }
+}
