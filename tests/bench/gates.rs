@@ -1,0 +1,87 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use gputick::bench::{BenchError, Warning};
+use gputick::mock::{Config, MockStream};
+use gputick::{Result, Stream};
+
+use crate::{assert_reads, bench_on, launch, micros, millis};
+
+#[test]
+fn a_slow_host_is_not_in_the_time() -> Result<()> {
+    for (_, config) in Config::presets() {
+        for sleep in [millis(1), millis(60)] {
+            let (simulator, mut bench) = bench_on(config.clone());
+            let result = bench.run(|stream| {
+                simulator.advance(sleep);
+                launch(micros(10))(stream)
+            })?;
+            assert_reads(&result, micros(10));
+            assert_eq!(result.warnings, []);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn work_that_synchronizes_is_let_through_and_the_result_says_so() -> Result<()> {
+    let bench = bench_on(Config::cuda()).1;
+    let result = bench.time_limit(millis(300)).run(|stream| {
+        launch(micros(10))(stream)?;
+        stream.synchronize()
+    })?;
+    assert_eq!(result.warnings[..2], [Warning::Ungated, Warning::GateTimedOut(2)]);
+    assert!(result.net >= micros(10) && result.elapsed < millis(310));
+    assert!(result.to_string().contains("the gate timed out"));
+    Ok(())
+}
+
+#[test]
+fn one_stall_costs_only_its_round() -> Result<()> {
+    let (simulator, mut bench) = bench_on(Config::cuda());
+    let mut stall_at = Some(simulator.now() + millis(3));
+    let result = bench.run(|stream| {
+        if stall_at.take_if(|at| simulator.now() > *at).is_some() {
+            simulator.advance(millis(500));
+        }
+        launch(micros(10))(stream)
+    })?;
+    assert_reads(&result, micros(10));
+    assert!(result.quantile(1.0) < micros(11));
+    assert_eq!(result.warnings, [Warning::GateTimedOut(1)]);
+    Ok(())
+}
+
+#[test]
+fn batches_stay_within_the_drivers_queue() -> Result<()> {
+    // With the default depth the first plan fits. With a shallow one, the second does.
+    let timed_out = [Warning::GateTimedOut(1)];
+    for (launches, queue_depth, warnings) in [(40, 1024, &[][..]), (400, 1024, &[]), (30, 64, &timed_out)] {
+        let mut bench = bench_on(Config { queue_depth, ..Config::cuda() }).1;
+        let result = bench.run(|stream| (0..launches).try_for_each(|_| launch(micros(1))(stream)))?;
+        assert_eq!(result.warnings, warnings);
+        // Each launch after the first adds its dispatch of 1.5 µs.
+        let truth = micros(1) + micros(5) * (launches - 1) / 2;
+        assert!(result.net.abs_diff(truth) < truth / 100, "{result}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_panic_or_an_error_opens_the_gate_at_once_and_reaches_the_caller() -> Result<()> {
+    let (simulator, mut bench) = bench_on(Config::cuda());
+    for panics in [true, false] {
+        let mut last = None;
+        let work = |stream: &MockStream| {
+            let is_held = last.insert(stream.launch(micros(10)).unwrap()).interval().is_none();
+            assert!(!(is_held && panics), "the work's own panic");
+            if is_held { Err("the work's own error") } else { Ok(()) }
+        };
+        match catch_unwind(AssertUnwindSafe(|| bench.run(work))) {
+            Ok(outcome) => assert_eq!(outcome, Err(BenchError::Work("the work's own error"))),
+            Err(_) => assert!(panics),
+        }
+        assert!(last.unwrap().end() - simulator.now() < micros(100));
+        assert_reads(&bench.run(launch(micros(10)))?, micros(10));
+    }
+    Ok(())
+}

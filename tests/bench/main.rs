@@ -1,0 +1,46 @@
+//! `Bench` on the mock, which knows each kernel's true time.
+
+#![cfg(feature = "mock")]
+
+mod comparison;
+#[cfg(feature = "criterion")]
+mod criterion;
+mod gates;
+mod measurement;
+
+use std::time::Duration;
+
+use gputick::bench::Measurement;
+use gputick::mock::{Config, Kernel, MockStream, Simulator};
+use gputick::{Bench, Result};
+
+const fn micros(count: u64) -> Duration {
+    Duration::from_micros(count)
+}
+
+const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn bench_on(config: Config) -> (Simulator, Bench<MockStream>) {
+    let simulator = Simulator::new(config);
+    let bench = Bench::new(&simulator.context(0).unwrap()).unwrap();
+    (simulator, bench)
+}
+
+fn launch(kernel: impl Into<Kernel>) -> impl Fn(&MockStream) -> Result<()> + Copy {
+    let kernel = kernel.into();
+    move |stream| stream.launch(kernel).map(drop)
+}
+
+/// Work of `length`, and at random up to `spread` more.
+fn noisy(length: Duration, spread: Duration, seed: u64) -> impl FnMut(&MockStream) -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    move |stream| launch(length + spread.mul_f64(rng.f64()))(stream)
+}
+
+#[track_caller]
+fn assert_reads(measurement: &Measurement, truth: Duration) {
+    let slack = Duration::from_nanos(40) + truth / 10_000;
+    assert!(measurement.net.abs_diff(truth) <= slack, "{measurement}");
+}
