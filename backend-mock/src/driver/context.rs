@@ -119,11 +119,11 @@ impl Driver {
         mode.map_or(Ok(()), |mode| session.forbid_during_capture(mode))
     }
 
-    /// What a kernel would read from its device's clock now, in nanoseconds.
-    pub fn read_device_clock(&self, context: ContextId) -> Result<u64> {
-        let mut session = self.state();
-        let (device, now) = (session.context_home(context)?.device, session.now);
-        Ok(session.gpu(device).clock.nanos(now) as u64)
+    /// **Blocks** as freeing memory does: until all work in a context has finished, but with no harm
+    /// to its captures.
+    pub fn wait_until_idle(&self, context: ContextId) -> Result<()> {
+        self.enter(Call::Synchronize, Target::Context(context))?
+            .drain(context)
     }
 }
 

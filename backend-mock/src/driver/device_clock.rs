@@ -63,11 +63,6 @@ impl DeviceClock {
         nanos.div_euclid(self.tick)
     }
 
-    /// What the clock shows at `time`, in nanoseconds.
-    pub(super) fn nanos(&self, time: Timestamp) -> i128 {
-        self.ticks(time) * self.tick
-    }
-
     /// The clock's speed at `time`, where the host's is 1.
     pub(super) fn rate(&self, time: Timestamp) -> f64 {
         1.0 + self.at(time).drift

@@ -1,0 +1,136 @@
+//! A `libamdhip64.so.5` with two simulated GPUs behind it. It exports the calls that gputick and
+//! its tests make.
+
+mod errors;
+mod hiprtc;
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::LazyLock;
+
+use gputick_simulated_driver::{
+    Age, Handle, Launch, Machine, Out, Result, Status, Vendor, export_controls, exports, put,
+    put_text, thread,
+};
+
+static MACHINE: LazyLock<Machine> = LazyLock::new(|| Machine::start(Vendor::Hip));
+
+export_controls!(MACHINE);
+
+// The runtime and its devices.
+exports! {
+    MACHINE as machine;
+    hipRuntimeGetVersion(out: Out<c_int>) => put(out, match machine.age {
+        Age::Current => 60_300_000,
+        Age::Old => 50_200_000,
+        Age::Early => 10_000_000,
+    });
+    hipGetDeviceCount(out: Out<c_int>) => put(out, machine.device_count()?);
+    hipGetDevice(out: Out<c_int>) => put(out, thread::DEVICE.get());
+    hipSetDevice(device: c_int) => machine.device(device).map(|_| thread::DEVICE.set(device));
+    hipDeviceGetAttribute(out: Out<c_int>, which: c_int, device: c_int) => put(out, attribute(which, device)?);
+    hipDeviceSynchronize() => machine.driver().synchronize_context(machine.current()?);
+    hipDeviceReset() => machine.reset(thread::DEVICE.get());
+    hipThreadExchangeStreamCaptureMode(mode: Option<&mut c_int>) => thread::exchange_capture_mode(mode);
+}
+
+// Streams, events and graphs.
+exports! {
+    MACHINE as machine;
+    hipStreamCreate(out: Out<Handle>) => machine.create_stream(out, 0);
+    hipStreamCreateWithFlags(out: Out<Handle>, flags: c_uint) => machine.create_stream(out, flags);
+    hipStreamDestroy(stream: Handle) => machine.destroy_stream(stream);
+    hipStreamGetFlags(stream: Handle, out: Out<c_uint>) => put(out, machine.stream_flags(stream)?);
+    hipStreamQuery(stream: Handle) => machine.query_stream(stream);
+    hipStreamSynchronize(stream: Handle) => machine.synchronize_stream(stream);
+    hipStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint) => machine.wait_event(stream, event, flags);
+
+    hipEventCreate(out: Out<Handle>) => machine.create_event(out, 0);
+    hipEventCreateWithFlags(out: Out<Handle>, flags: c_uint) => machine.create_event(out, flags);
+    hipEventDestroy(event: Handle) => machine.driver().destroy_event(event.key()?);
+    hipEventRecord(event: Handle, stream: Handle) => machine.record(event, stream);
+    hipEventQuery(event: Handle) => machine.query_event(event);
+    hipEventSynchronize(event: Handle) => machine.synchronize_event(event);
+    hipEventElapsedTime(out: Out<f32>, start: Handle, end: Handle) => put(out, machine.elapsed(start, end)?);
+
+    hipStreamIsCapturing(stream: Handle, out: Out<c_int>) => put(out, machine.capture_status(stream)?);
+    hipStreamBeginCapture(stream: Handle, mode: c_int) => machine.begin_capture(stream, mode);
+    hipStreamEndCapture(stream: Handle, out: Out<Handle>) => machine.end_capture(stream, out);
+    hipGraphGetNodes(graph: Handle, nodes: Handle, out: Out<usize>) => machine.count_nodes(graph, nodes, out);
+    hipGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, _flags: u64) => machine.instantiate(out, graph);
+    hipGraphLaunch(graph: Handle, stream: Handle) => machine.launch_graph(graph, stream);
+    hipGraphExecDestroy(graph: Handle) => machine.destroy_graph(graph);
+    hipGraphDestroy(graph: Handle) => machine.destroy_graph(graph);
+}
+
+// Memory and modules.
+exports! {
+    MACHINE as machine;
+    hipMalloc(out: Out<u64>, bytes: usize) => machine.allocate(out, bytes);
+    hipHostMalloc(out: Out<u64>, bytes: usize, _flags: c_uint) => machine.allocate(out, bytes);
+    hipHostGetDevicePointer(out: Out<u64>, address: u64, _flags: c_uint) => machine.device_pointer(out, address);
+    hipFree(address: u64) => machine.free(address);
+    hipHostFree(address: u64) => machine.free(address);
+    hipModuleUnload(module: Handle) => machine.unload_module(module);
+}
+
+// Calls that take strings and buffers.
+exports! {
+    MACHINE as machine;
+    hipDeviceGetName(buffer: *mut c_char, capacity: c_int, device: c_int) =>
+        // SAFETY: as the vendor's header asks of the caller.
+        unsafe { put_text(buffer, capacity, machine.device_name(device)?) };
+    hipDeviceGetPCIBusId(buffer: *mut c_char, capacity: c_int, device: c_int) =>
+        // SAFETY: as above.
+        unsafe { put_text(buffer, capacity, &machine.pci_address(device)?) };
+    hipMemcpyHtoDAsync(to: u64, from: *const u8, bytes: usize, stream: Handle) =>
+        // SAFETY: as above.
+        unsafe { machine.upload(to, from, bytes, stream) };
+    hipMemcpyDtoHAsync(to: *mut u8, from: u64, bytes: usize, stream: Handle) =>
+        // SAFETY: as above.
+        unsafe { machine.download(to, from, bytes, stream) };
+    hipModuleLoadData(out: Out<Handle>, image: *const c_char) =>
+        // SAFETY: as above.
+        unsafe { machine.load_module(out, image, |_| {}) };
+    hipModuleGetFunction(out: Out<Handle>, module: Handle, name: *const c_char) =>
+        // SAFETY: as above.
+        unsafe { machine.find_function(out, module, name) };
+    hipModuleLaunchKernel(
+        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, _shared_bytes: c_uint,
+        stream: Handle, arguments: *const *const c_void, _extra: Handle
+    ) => {
+        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        // SAFETY: as above.
+        unsafe { machine.launch(Launch { function, grid, block, stream, arguments }) }
+    };
+}
+
+/// Gives the device itself, or -1, in place of a status.
+#[unsafe(no_mangle)]
+extern "C" fn hipGetStreamDeviceId(stream: Handle) -> c_int {
+    let mut device = -1;
+    MACHINE.call("hipGetStreamDeviceId", || {
+        device = MACHINE
+            .driver()
+            .context_device(MACHINE.stream_context(stream)?)? as c_int;
+        Ok(())
+    });
+    device
+}
+
+fn attribute(which: c_int, device: c_int) -> Result<c_int> {
+    const L2_CACHE_SIZE: c_int = 19;
+    const COMPUTE_CAPABILITY_MAJOR: c_int = 23;
+    const COMPUTE_CAPABILITY_MINOR: c_int = 61;
+    const WALL_CLOCK_KILOHERTZ: c_int = 10_017;
+    MACHINE.device(device)?;
+    match which {
+        L2_CACHE_SIZE => Ok(MACHINE.l2_bytes()),
+        COMPUTE_CAPABILITY_MAJOR => Ok(9),
+        COMPUTE_CAPABILITY_MINOR => Ok(0),
+        WALL_CLOCK_KILOHERTZ if MACHINE.age == Age::Current => {
+            Ok((1_000_000 / MACHINE.kernel_tick_nanos()) as c_int)
+        }
+        _ => Err(Status::INVALID_VALUE),
+    }
+}

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Runs every test that needs no GPU. It needs only Rust: no SDK, no root.
+set -euo pipefail
+
+usage() {
+    cat <<'TEXT'
+usage: tests/run.sh
+
+Runs `cargo test`, and then both GPU backends over the simulated driver.
+For that second part alone, with filters or under valgrind, see tests/simulated.sh --help.
+TEXT
+}
+
+case ${1:-} in
+'') ;;
+-h | --help) usage && exit ;;
+*) usage >&2 && exit 2 ;;
+esac
+
+cd "$(dirname "$0")/.."
+cargo test
+tests/simulated.sh
