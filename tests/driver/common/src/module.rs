@@ -59,10 +59,17 @@ pub struct Launch {
     pub grid: [c_uint; 3],
     /// Threads of a block in each dimension.
     pub block: [c_uint; 3],
+    /// Dynamic shared memory of a block.
+    pub shared_bytes: c_uint,
     /// The stream.
     pub stream: Handle,
     /// A pointer to each argument.
     pub arguments: *const *const c_void,
+}
+
+impl Launch {
+    /// The most dynamic shared memory that a block can have.
+    pub const MAX_SHARED_BYTES: c_uint = 227 << 10;
 }
 
 /// The kernels that `source` declares, or the complaint that a compiler's log would hold.
@@ -198,7 +205,10 @@ impl Machine {
                 .fold(1, u64::saturating_mul)
         };
         let (blocks, threads) = (count(launch.grid), count(launch.block));
-        if blocks == 0 || !(1..=MAX_BLOCK_THREADS).contains(&threads) {
+        if blocks == 0
+            || !(1..=MAX_BLOCK_THREADS).contains(&threads)
+            || launch.shared_bytes > Launch::MAX_SHARED_BYTES
+        {
             return Err(Status::INVALID_VALUE);
         }
         if self.stream_context(launch.stream)? != function.context {

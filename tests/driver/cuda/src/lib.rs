@@ -115,9 +115,8 @@ exports! {
     cuMemsetD8_v2(to: u64, byte: u8, bytes: usize) => machine.fill(to, byte, bytes, Handle::NULL);
     cuModuleUnload(module: Handle) => machine.unload_module(module);
     cuFuncSetAttribute(function: Handle, _which: c_int, value: c_int) => {
-        const MAX_SHARED_BYTES: c_int = 227 << 10;
         machine.function_name(function)?;
-        if value <= MAX_SHARED_BYTES { Ok(()) } else { Err(Status::INVALID_VALUE) }
+        if value as c_uint <= Launch::MAX_SHARED_BYTES { Ok(()) } else { Err(Status::INVALID_VALUE) }
     };
 }
 
@@ -156,12 +155,12 @@ exports! {
         unsafe { machine.find_function(out, module, name) };
     cuLaunchKernel(
         function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint, _shared_bytes: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
         stream: Handle, arguments: *const *const c_void, _extra: Handle
     ) => {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
         // SAFETY: as above.
-        unsafe { machine.launch(Launch { function, grid, block, stream, arguments }) }
+        unsafe { machine.launch(Launch { function, grid, block, shared_bytes, stream, arguments }) }
     };
 }
 

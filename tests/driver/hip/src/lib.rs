@@ -96,12 +96,12 @@ exports! {
         unsafe { machine.find_function(out, module, name) };
     hipModuleLaunchKernel(
         function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint, _shared_bytes: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
         stream: Handle, arguments: *const *const c_void, _extra: Handle
     ) => {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
         // SAFETY: as above.
-        unsafe { machine.launch(Launch { function, grid, block, stream, arguments }) }
+        unsafe { machine.launch(Launch { function, grid, block, shared_bytes, stream, arguments }) }
     };
 }
 
