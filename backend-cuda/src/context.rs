@@ -29,6 +29,8 @@ struct Inner {
     key: ContextKey,
     device: CudaDevice,
     newer: NewerCalls,
+    /// Nothing of ours keeps the context alive, so every call asks first whether it still is.
+    watched: bool,
     lease: Lease,
 }
 
@@ -40,11 +42,14 @@ unsafe impl Sync for Inner {}
 impl CudaContext {
     /// Borrows a context of the program's. It is never destroyed from here.
     ///
+    /// If the program destroys it, later calls fail with [`DeviceLost`](ErrorKind::DeviceLost) and
+    /// drops do nothing, as far as a driver of CUDA 12 or later can tell. To that end every call
+    /// asks for the context's id first.
+    ///
     /// # Safety
-    /// `raw` is a live context, and outlives all use of what is made from this handle. Dropping
-    /// those things is not a use. Under a driver older than CUDA 12, which cannot tell a context
-    /// from an earlier one at its address, a context that has spun, gated or flushed must not be
-    /// destroyed before another is attached.
+    /// `raw` is a live context. It is not destroyed during a call on anything made from it, nor
+    /// while a gate, a [`HostBuffer`](crate::HostBuffer) or an [`Entered`] of it lives. Before
+    /// CUDA 12 it outlives all that is made from it, and any later context that is attached.
     ///
     /// # Errors
     /// [`InvalidArgument`](ErrorKind::InvalidArgument) for null, or a driver error.
@@ -76,7 +81,7 @@ impl CudaContext {
     /// `raw` lives as long as `owner`, or else as [`from_raw`](Self::from_raw) asks.
     pub(crate) unsafe fn borrow(raw: CUcontext, owner: Option<Owner>) -> Result<Self> {
         // SAFETY: the caller vouches for the context.
-        unsafe { Self::new(Self::device_of(raw)?, raw, owner) }
+        unsafe { Self::new(Self::device_of(raw)?, raw, owner.is_none(), owner) }
     }
 
     /// # Safety
@@ -96,16 +101,15 @@ impl CudaContext {
     pub(crate) unsafe fn new(
         device: CudaDevice,
         raw: CUcontext,
+        watched: bool,
         owner: Option<Owner>,
     ) -> Result<Self> {
         static DOMAINS: DomainRegistry<ContextKey> = DomainRegistry::new();
 
         let newer = NewerCalls::look_up();
-        // SAFETY: the context is live, and the output is valid.
-        let id = (newer.context_id).map(|get| output(0, ATTACH, |out| unsafe { get(raw, out) }));
         let key = ContextKey {
             address: raw.addr(),
-            id: id.transpose()?,
+            id: id_of(raw, &newer, ATTACH)?,
         };
         let domain = DOMAINS.get_or_create(key, || {
             let host = Arc::new(SystemClock);
@@ -120,6 +124,7 @@ impl CudaContext {
             key,
             device,
             newer,
+            watched,
             lease: Lease::borrowed(&domain, owner),
         })))
     }
@@ -133,9 +138,29 @@ impl CudaContext {
         &self.0.newer
     }
 
+    /// Checks that the context is this process's, and was neither destroyed nor reset. The handles
+    /// of one that was answer with an error for a while, and crash once another context is made.
+    pub(crate) fn check_alive(&self, operation: &'static str) -> Result<()> {
+        self.domain().check_process(operation)?;
+        match id_of(self.0.raw, &self.0.newer, operation)? {
+            id if id == self.0.key.id => Ok(()),
+            _ => Err(Error::new(ErrorKind::DeviceLost, operation)),
+        }
+    }
+
+    /// As much of [`check_alive`](Self::check_alive) as a call on the hot path can afford.
+    #[inline]
+    pub(crate) fn check_quickly(&self, operation: &'static str) -> Result<()> {
+        if self.0.watched {
+            self.check_alive(operation)
+        } else {
+            self.domain().check_process(operation)
+        }
+    }
+
     #[inline]
     pub(crate) fn enter_to(&self, operation: &'static str) -> Result<Entered<'_>> {
-        self.domain().check_process(operation)?;
+        self.check_quickly(operation)?;
         // SAFETY: `self` keeps the context alive.
         unsafe { Entered::new(self.0.raw, Some(self.domain()), operation) }
     }
@@ -146,6 +171,7 @@ impl CudaContext {
         operation: &'static str,
         calls: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        self.check_alive(operation)?;
         let _entered = self.enter_to(operation)?;
         relaxed(operation, calls)
     }
@@ -177,4 +203,12 @@ impl Context for CudaContext {
     fn create_event(&self, options: EventOptions) -> Result<CudaEvent> {
         CudaEvent::create(self, options)
     }
+}
+
+/// The context's id, from a driver that has them.
+fn id_of(raw: CUcontext, newer: &NewerCalls, operation: &'static str) -> Result<Option<u64>> {
+    // SAFETY: the output is valid, and the driver answers for a destroyed context with an error.
+    let ask =
+        |get: unsafe extern "C" fn(_, _) -> _| output(0, operation, |out| unsafe { get(raw, out) });
+    newer.context_id.map(ask).transpose()
 }

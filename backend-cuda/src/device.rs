@@ -105,7 +105,7 @@ impl Device for CudaDevice {
             })
         })?;
         // SAFETY: the context is this device's, and is never released.
-        unsafe { CudaContext::new(self.clone(), raw, None) }
+        unsafe { CudaContext::new(self.clone(), raw, false, None) }
     }
 }
 

@@ -7,7 +7,7 @@ use gputick_core::backend::kit::{Lease, Owner};
 use gputick_core::{Context, Elapsed, EventOptions, Result, TimingEvent};
 
 use crate::CudaContext;
-use crate::driver::{self, output};
+use crate::driver;
 use crate::status::Status;
 use crate::thread::relaxed;
 
@@ -92,6 +92,28 @@ impl CudaEvent {
             context: context.clone(),
         }
     }
+
+    #[inline]
+    fn millis_since(&self, earlier: &Self, millis: &mut f32) -> Status {
+        // SAFETY: both events are live, and the output is valid.
+        unsafe {
+            match self.context.newer().elapsed_v2 {
+                Some(elapsed) => elapsed(millis, earlier.raw, self.raw),
+                None => driver::cuEventElapsedTime(millis, earlier.raw, self.raw),
+            }
+        }
+    }
+
+    /// Querying an event that was recorded into a capture breaks that capture, in any mode. Asking
+    /// for its elapsed time finds that out and does no harm.
+    fn check_queryable(&self, operation: &'static str) -> Result<()> {
+        self.state.check_recorded(operation)?;
+        self.context.check_alive(operation)?;
+        match self.millis_since(self, &mut 0.0) {
+            Status::CAPTURED_EVENT => Status::CAPTURED_EVENT.check(operation),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl TimingEvent for CudaEvent {
@@ -107,7 +129,7 @@ impl TimingEvent for CudaEvent {
 
     fn query(&self) -> Result<bool> {
         const OPERATION: &str = "query an event";
-        self.state.check_recorded(OPERATION)?;
+        self.check_queryable(OPERATION)?;
         relaxed(OPERATION, || {
             // SAFETY: the event is live.
             match unsafe { driver::cuEventQuery(self.raw) } {
@@ -119,7 +141,7 @@ impl TimingEvent for CudaEvent {
 
     fn wait(&self) -> Result<()> {
         const OPERATION: &str = "wait for an event";
-        self.state.check_recorded(OPERATION)?;
+        self.check_queryable(OPERATION)?;
         relaxed(OPERATION, || {
             // SAFETY: the event is live.
             unsafe { driver::cuEventSynchronize(self.raw) }.check(OPERATION)
@@ -131,24 +153,16 @@ impl TimingEvent for CudaEvent {
         const OPERATION: &str = "read elapsed time";
         let earlier = earlier.downcast::<Self>()?;
         self.state.check_pair(&earlier.state)?;
-        let (start, end) = (earlier.raw, self.raw);
-        Elapsed::from_millis(match self.context.newer().elapsed_v2 {
-            // SAFETY: both events are live, and the output is valid.
-            Some(elapsed) => output(0.0, OPERATION, |out| unsafe { elapsed(out, start, end) }),
-            // The older call queries its events.
-            None => relaxed(OPERATION, || {
-                // SAFETY: as above.
-                output(0.0, OPERATION, |out| unsafe {
-                    driver::cuEventElapsedTime(out, start, end)
-                })
-            }),
-        }?)
+        self.context.check_quickly(OPERATION)?;
+        let mut millis = 0.0;
+        self.millis_since(earlier, &mut millis).check(OPERATION)?;
+        Elapsed::from_millis(millis)
     }
 }
 
 impl Drop for CudaEvent {
     fn drop(&mut self) {
-        if self.lease.must_destroy() {
+        if self.lease.must_destroy() && self.context.check_alive("destroy an event").is_ok() {
             // SAFETY: the event is ours, and this is its last use.
             unsafe { driver::cuEventDestroy_v2(self.raw) };
         }

@@ -14,10 +14,14 @@
 //! | Unloading a module or freeing memory waits for the device | Keeps what its own kernels need for the life of the context |
 //! | The clock steps by 32 ns from compute capability 9, by up to 1,024 ns before | Declares that as the tick |
 //! | `cuEventElapsedTime` is slow, and its successor needs CUDA 12.8 | Looks the successor up at run time |
+//! | A destroyed context's handles crash once another context is made | Checks the context's id before a drop or a query, and before every call on a raw handle's |
+//! | Loading a module waits for the device, and so does the occasional new stream | Nothing: make streams, and use an ability once, before the device is busy |
 //! | A forked child cannot use the driver | Fails with `Forked`, without calling it |
 //!
-//! Querying an event that was recorded *into* a capture breaks that capture in any mode. Ask
-//! [`Stream::is_capturing`](gputick_core::Stream::is_capturing) before recording, as gputick does.
+//! The backend has run on an H100 with driver 580.
+//!
+//! Making a capturing stream wait for an event from outside its capture breaks that capture. Ask
+//! [`Stream::is_capturing`](gputick_core::Stream::is_capturing) first.
 
 mod attach;
 mod context;

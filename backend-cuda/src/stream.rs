@@ -116,11 +116,11 @@ impl CudaStream {
     /// Makes a call on the stream. Only a default stream needs its context to be current.
     #[inline]
     fn call(&self, operation: &'static str, call: impl FnOnce(CUstream) -> Status) -> Result<()> {
-        self.domain().check_process(operation)?;
         if self.is_default() {
             let _entered = self.context().enter_to(operation)?;
             return call(self.0.raw).check(operation);
         }
+        self.context().check_quickly(operation)?;
         call(self.0.raw).check(operation)
     }
 }
@@ -146,6 +146,7 @@ impl Stream for CudaStream {
         const OPERATION: &str = "make a stream wait";
         let event = event.downcast::<CudaEvent>()?;
         event.state().check_recorded(OPERATION)?;
+        event.context().check_quickly(OPERATION)?;
         // SAFETY: the event and the stream are live.
         self.call(OPERATION, |raw| unsafe {
             driver::cuStreamWaitEvent(raw, event.as_raw(), 0)
@@ -192,6 +193,8 @@ impl Stream for CudaStream {
     }
 
     fn gate(&self, limit: Duration) -> Result<Box<dyn Gate>> {
+        // Making a gate reads memory that goes with the context.
+        self.context().check_alive("gate a stream")?;
         PROBES.gate(self.context(), self, limit)
     }
 
@@ -202,7 +205,7 @@ impl Stream for CudaStream {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if self.lease.must_destroy() {
+        if self.lease.must_destroy() && self.context.check_alive("destroy a stream").is_ok() {
             // SAFETY: the stream is ours, and this is its last use.
             unsafe { driver::cuStreamDestroy_v2(self.raw) };
         }

@@ -120,8 +120,10 @@ impl HipEvent {
     fn has_completed(&self, operation: &'static str) -> Result<bool> {
         self.state.check_recorded(operation)?;
         // Elapsed time is safe beside any capture, and early runtimes notice completion only there.
-        if self.stamped && self.millis_since(self).0.withdraw() == Status::SUCCESS {
-            return Ok(true);
+        match self.stamped.then(|| self.millis_since(self).0.withdraw()) {
+            Some(Status::SUCCESS) => return Ok(true),
+            Some(Status::CAPTURED_EVENT) => Status::CAPTURED_EVENT.check(operation)?,
+            _ => {}
         }
         // SAFETY: the event is live.
         match runtime::relaxed(|| unsafe { runtime::hipEventQuery(self.raw) }) {

@@ -15,6 +15,7 @@ impl Status {
     pub(crate) const NOT_FOUND: Self = Self(500);
     pub(crate) const NOT_READY: Self = Self(600);
     pub(crate) const CAPTURE_IMPLICIT: Self = Self(906);
+    pub(crate) const CAPTURED_EVENT: Self = Self(907);
 
     #[inline]
     pub(crate) fn check(self, operation: &'static str) -> Result<()> {

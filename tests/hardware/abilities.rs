@@ -88,10 +88,11 @@ fn a_flush_slows_a_kernel_whose_data_fits_the_cache() -> Result<()> {
         )
     };
     gpu.stream.flush_l2()?;
+    let floor = gpu.time(|| Ok(()), || gpu.stream.spin(Duration::ZERO))?;
     let warm = gpu.time(add, add)?;
     let cold = gpu.time(|| gpu.stream.flush_l2(), add)?;
     let flush = gpu.time(|| Ok(()), || gpu.stream.flush_l2())?;
     println!("warm {warm:?}, cold {cold:?}, the flush itself {flush:?}");
-    assert!(cold > warm.mul_f64(1.05));
+    assert!(cold.saturating_sub(floor) > warm.saturating_sub(floor).mul_f64(1.15));
     Ok(())
 }

@@ -53,6 +53,7 @@ fn two_contexts_share_a_timeline_but_their_events_do_not_subtract() -> Result {
     );
     other.spin(millis(0))?;
     let profiler = Profiler::new(&primary)?;
+    profiler.add_context(&second)?;
     let tracks = [
         profiler.track("first", &gpu.stream)?,
         profiler.track("second", &other)?,
@@ -95,17 +96,27 @@ fn a_destroyed_context_is_lost_and_its_successor_is_a_stranger() -> Result {
     );
     stream.spin(millis(1))?;
     stream.record(&event)?;
+    let idle = doomed.create_event(EventOptions::TIMED)?;
     destroy(&doomed);
-    assert_eq!(kind(event.query()), ErrorKind::DeviceLost);
-    assert_eq!(kind(event.elapsed_since(&event)), ErrorKind::DeviceLost);
-    assert_eq!(kind(stream.is_capturing()), ErrorKind::DeviceLost);
-    assert_eq!(kind(stream.record(&event)), ErrorKind::DeviceLost);
-    assert_eq!(kind(doomed.create_stream()), ErrorKind::DeviceLost);
+    let assert_lost = || {
+        let refusals = [
+            kind(event.query()),
+            kind(event.elapsed_since(&event)),
+            kind(stream.is_capturing()),
+            kind(stream.record(&idle)),
+            kind(stream.spin(millis(1))),
+            kind(stream.gate(millis(1)).map(drop)),
+            kind(doomed.create_stream()),
+        ];
+        assert_eq!(refusals, [ErrorKind::DeviceLost; 7]);
+    };
+    assert_lost();
 
     let successor = create_context(&primary)?;
     assert!(!Arc::ptr_eq(successor.domain(), doomed.domain()));
     let heir = successor.create_stream()?;
-    drop((event, stream, doomed));
+    assert_lost();
+    drop((event, idle, stream, doomed));
     heir.spin(millis(1))?;
     heir.synchronize()?;
     drop(heir);
@@ -185,4 +196,19 @@ fn a_kernel_gets_more_shared_memory_than_the_default() -> Result {
     // SAFETY: the kernel does nothing.
     assert_eq!(unsafe { idle.launch(&gpu.stream, shape, &[]) }, Ok(()));
     Ok(gpu.stream.synchronize()?)
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn an_event_inside_a_capture_refuses_queries_and_the_capture_survives() -> Result {
+    let (gpu, context) = open()?;
+    let event = context.create_event(EventOptions::TIMED)?;
+    assert!(vendor::capture(&gpu.stream, || {
+        gpu.stream.record(&event).unwrap();
+        assert_eq!(
+            [kind(event.query()), kind(event.wait())],
+            [ErrorKind::Capturing; 2]
+        );
+    }));
+    Ok(())
 }

@@ -19,15 +19,17 @@
 #define static
 #define hipDeviceGetAttribute translated_attribute
 #define hipGetDevice translated_device
+#define hipHostMalloc translated_host_malloc
 #define hipRuntimeGetVersion translated_version
 #include <hip/hip_runtime_api.h>
 #undef inline
 #undef static
 #undef hipDeviceGetAttribute
 #undef hipGetDevice
+#undef hipHostMalloc
 #undef hipRuntimeGetVersion
 
-enum { WALL_CLOCK_RATE = 10017, GLOBAL_TIMER_KILOHERTZ = 1000000 };
+enum { WALL_CLOCK_RATE = 10017, GLOBAL_TIMER_KILOHERTZ = 1000000, AMD_HOST_MALLOC_COHERENT = 0x40000000 };
 
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device) {
     if ((int)attribute != WALL_CLOCK_RATE) return translated_attribute(value, attribute, device);
@@ -41,6 +43,11 @@ hipError_t hipGetDevice(int *device) {
     hipError_t status = translated_device(device);
     cuCtxGetCurrent(&context);
     return status == hipSuccess && !context ? hipSetDevice(*device) : status;
+}
+
+// Programs built for AMD pass its value of hipHostMallocCoherent. CUDA's pinned memory always is.
+hipError_t hipHostMalloc(void **memory, size_t bytes, unsigned flags) {
+    return translated_host_malloc(memory, bytes, flags & ~AMD_HOST_MALLOC_COHERENT);
 }
 
 hipError_t hipRuntimeGetVersion(int *version) {
