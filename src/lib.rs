@@ -32,9 +32,12 @@
 //! | `cuda` | `gputick::cuda`, for NVIDIA | `libcuda` to link and to start |
 //! | `cudarc` | `cuda`, and attaching to cudarc's types | that, and a program that depends on cudarc |
 //! | `hip` | `gputick::hip`, for AMD | ROCm's HIP runtime to link and to start |
+//! | `criterion` | `gputick::criterion`, GPU time in `cargo bench` | nothing |
 //! | `serde` | `Serialize` for results | nothing |
 
 mod any;
+#[cfg(feature = "criterion")]
+pub mod criterion;
 mod select;
 
 cfg_if::cfg_if! {

@@ -51,7 +51,7 @@ extern "C" __global__ void matmul(const float *a, const float *b, float *product
 
 // Empties the L2 cache as gputick does, by reading 16 bytes a thread.
 extern "C" __global__ void evict(const ulonglong2 *scratch) {
-    unsigned long long low, high;
+    [[maybe_unused]] unsigned long long low, high;
     const ulonglong2 *mine = scratch + blockIdx.x * blockDim.x + threadIdx.x;
     asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(mine));
 }

@@ -8,8 +8,8 @@ use crate::{assert_reads, bench_on, launch, micros, noisy};
 
 #[test]
 fn verdicts_follow_the_true_times() -> Result<()> {
-    let mut candidates =
-        [10_200, 10_000, 30_000].map(|nanos| Candidate::new(nanos.to_string(), launch(Duration::from_nanos(nanos))));
+    let mut candidates = [10_200, 10_000, 30_000]
+        .map(|nanos| Candidate::new(nanos.to_string(), launch(Duration::from_nanos(nanos))));
     let comparison = bench_on(Config::cuda()).1.compare(&mut candidates)?;
     assert_eq!(comparison.fastest(), 1);
     assert_eq!(comparison.verdict(1, 0), Verdict::Faster);
@@ -20,7 +20,10 @@ fn verdicts_follow_the_true_times() -> Result<()> {
     assert!(comparison.to_string().contains("verdict    slower, at +"));
 
     let none = bench_on(Config::cuda()).1.compare::<Error>(&mut []);
-    assert_eq!(Error::from(none.unwrap_err()).kind(), ErrorKind::InvalidArgument);
+    assert_eq!(
+        Error::from(none.unwrap_err()).kind(),
+        ErrorKind::InvalidArgument
+    );
     Ok(())
 }
 
@@ -28,14 +31,22 @@ fn verdicts_follow_the_true_times() -> Result<()> {
 /// device that is slowing down.
 fn false_verdicts(count: usize, confidence: f64, seeds: u64) -> usize {
     let is_false = |&seed: &u64| {
-        let (simulator, bench) = bench_on(Config { seed, ..Config::cuda() });
+        let (simulator, bench) = bench_on(Config {
+            seed,
+            ..Config::cuda()
+        });
         let began = simulator.now();
         let slow_down = |_: &_| {
-            simulator.set_speed(0, 1.0 / (1.0 + (simulator.now() - began).as_secs_f64() / 5.0));
+            simulator.set_speed(
+                0,
+                1.0 / (1.0 + (simulator.now() - began).as_secs_f64() / 5.0),
+            );
             Ok(())
         };
         let mut copies: Vec<_> = (0..count as u64)
-            .map(|copy| Candidate::new("", noisy(micros(400), micros(10), seed * 8 + copy)).setup(slow_down))
+            .map(|copy| {
+                Candidate::new("", noisy(micros(400), micros(10), seed * 8 + copy)).setup(slow_down)
+            })
             .collect();
         let mut bench = bench.seed(seed).confidence(confidence);
         let comparison = bench.compare(&mut copies).unwrap();
@@ -62,8 +73,15 @@ fn each_candidate_is_warm_although_the_other_evicts_it() -> Result<()> {
     let mut candidates = [1, 2].map(|buffer| {
         Candidate::new("", launch(Kernel::Read { buffer, bytes })).setup(launch(micros(6_000)))
     });
-    for result in bench_on(Config::cuda()).1.compare(&mut candidates)?.measurements() {
-        assert!(result.quantile(1.0).abs_diff(micros(8)) < micros(1), "{result}");
+    for result in bench_on(Config::cuda())
+        .1
+        .compare(&mut candidates)?
+        .measurements()
+    {
+        assert!(
+            result.quantile(1.0).abs_diff(micros(8)) < micros(1),
+            "{result}"
+        );
     }
     Ok(())
 }

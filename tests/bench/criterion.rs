@@ -20,7 +20,11 @@ fn criterion_reports_the_net_time() {
     let candidate = Candidate::new("kernel", launch(micros(10)));
     (criterion.benchmark_group("gpu")).bench_gpu(&mut bench, candidate);
 
-    let estimates = fs::read(folder.path().join("gpu/kernel (simulated)/new/estimates.json"));
+    let estimates = fs::read(
+        folder
+            .path()
+            .join("gpu/kernel (simulated)/new/estimates.json"),
+    );
     let estimates: serde_json::Value = serde_json::from_slice(&estimates.unwrap()).unwrap();
     let nanos = estimates["median"]["point_estimate"].as_f64().unwrap();
     assert!((nanos - 10_000.0).abs() < 40.0, "{nanos}");

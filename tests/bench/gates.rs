@@ -29,7 +29,10 @@ fn work_that_synchronizes_is_let_through_and_the_result_says_so() -> Result<()> 
         launch(micros(10))(stream)?;
         stream.synchronize()
     })?;
-    assert_eq!(result.warnings[..2], [Warning::Ungated, Warning::GateTimedOut(2)]);
+    assert_eq!(
+        result.warnings[..2],
+        [Warning::Ungated, Warning::GateTimedOut(2)]
+    );
     assert!(result.net >= micros(10) && result.elapsed < millis(310));
     assert!(result.to_string().contains("the gate timed out"));
     Ok(())
@@ -55,9 +58,16 @@ fn one_stall_costs_only_its_round() -> Result<()> {
 fn batches_stay_within_the_drivers_queue() -> Result<()> {
     // With the default depth the first plan fits. With a shallow one, the second does.
     let timed_out = [Warning::GateTimedOut(1)];
-    for (launches, queue_depth, warnings) in [(40, 1024, &[][..]), (400, 1024, &[]), (30, 64, &timed_out)] {
-        let mut bench = bench_on(Config { queue_depth, ..Config::cuda() }).1;
-        let result = bench.run(|stream| (0..launches).try_for_each(|_| launch(micros(1))(stream)))?;
+    for (launches, queue_depth, warnings) in
+        [(40, 1024, &[][..]), (400, 1024, &[]), (30, 64, &timed_out)]
+    {
+        let mut bench = bench_on(Config {
+            queue_depth,
+            ..Config::cuda()
+        })
+        .1;
+        let result =
+            bench.run(|stream| (0..launches).try_for_each(|_| launch(micros(1))(stream)))?;
         assert_eq!(result.warnings, warnings);
         // Each launch after the first adds its dispatch of 1.5 µs.
         let truth = micros(1) + micros(5) * (launches - 1) / 2;
@@ -72,9 +82,16 @@ fn a_panic_or_an_error_opens_the_gate_at_once_and_reaches_the_caller() -> Result
     for panics in [true, false] {
         let mut last = None;
         let work = |stream: &MockStream| {
-            let is_held = last.insert(stream.launch(micros(10)).unwrap()).interval().is_none();
+            let is_held = last
+                .insert(stream.launch(micros(10)).unwrap())
+                .interval()
+                .is_none();
             assert!(!(is_held && panics), "the work's own panic");
-            if is_held { Err("the work's own error") } else { Ok(()) }
+            if is_held {
+                Err("the work's own error")
+            } else {
+                Ok(())
+            }
         };
         match catch_unwind(AssertUnwindSafe(|| bench.run(work))) {
             Ok(outcome) => assert_eq!(outcome, Err(BenchError::Work("the work's own error"))),

@@ -71,7 +71,10 @@ fn set_up_runs_before_every_sample_and_is_not_timed() -> Result<()> {
         is_set_up.set(true);
         launch(micros(70))(stream)
     });
-    assert_reads(&bench_on(Config::cuda()).1.measure(&mut candidate)?, micros(5));
+    assert_reads(
+        &bench_on(Config::cuda()).1.measure(&mut candidate)?,
+        micros(5),
+    );
     Ok(())
 }
 
@@ -79,8 +82,14 @@ fn set_up_runs_before_every_sample_and_is_not_timed() -> Result<()> {
 fn the_interval_holds_the_true_median_as_often_as_stated() -> Result<()> {
     let mut misses = 0;
     for seed in 0..100 {
-        let bench = bench_on(Config { seed, ..Config::cuda() }).1;
-        let result = bench.warm_up(Duration::ZERO).run(noisy(micros(49), micros(2), seed))?;
+        let bench = bench_on(Config {
+            seed,
+            ..Config::cuda()
+        })
+        .1;
+        let result = bench
+            .warm_up(Duration::ZERO)
+            .run(noisy(micros(49), micros(2), seed))?;
         misses += u32::from(!result.interval.contains(&micros(50)));
         assert!(*result.interval.end() - *result.interval.start() <= result.net / 50);
     }
@@ -98,7 +107,10 @@ fn noise_is_sampled_until_the_time_limit_and_progress_is_told() -> Result<()> {
     assert!((millis(30)..millis(36)).contains(&result.elapsed));
     assert!(result.quantile(0.0) < micros(15) && result.quantile(1.0) > micros(105));
     let last = progress.iter().last().unwrap();
-    assert_eq!((last.samples, last.limit), (result.raw_samples.len(), millis(30)));
+    assert_eq!(
+        (last.samples, last.limit),
+        (result.raw_samples.len(), millis(30))
+    );
     Ok(())
 }
 
@@ -114,13 +126,22 @@ fn a_set_number_of_samples_is_taken_whatever_the_time_limit() -> Result<()> {
 #[test]
 fn empty_and_very_long_kernels_get_warnings() -> Result<()> {
     let mut bench = bench_on(Config::cuda()).1;
-    assert_eq!(bench.run(launch(Duration::ZERO))?.warnings, [Warning::NearFloor]);
+    assert_eq!(
+        bench.run(launch(Duration::ZERO))?.warnings,
+        [Warning::NearFloor]
+    );
     let nothing = bench.measure(&mut Candidate::new("", |_| Ok::<_, Error>(())).bytes(1))?;
-    assert_eq!((nothing.net, nothing.bytes_per_second()), (Duration::ZERO, None));
+    assert_eq!(
+        (nothing.net, nothing.bytes_per_second()),
+        (Duration::ZERO, None)
+    );
 
     let long = bench.run(launch(millis(3_000)))?;
     assert_reads(&long, millis(3_000));
-    assert_eq!((long.stop, &long.warnings[..]), (Stop::TimeLimit, &[Warning::FewRounds][..]));
+    assert_eq!(
+        (long.stop, &long.warnings[..]),
+        (Stop::TimeLimit, &[Warning::FewRounds][..])
+    );
     Ok(())
 }
 
@@ -151,7 +172,10 @@ fn impossible_readings_are_counted_and_left_out() -> Result<()> {
         let result = bench.run(launch(micros(10)))?;
         assert_reads(&result, micros(10));
         assert!(result.quantile(0.0) > micros(9) && result.quantile(1.0) < micros(11));
-        assert!(matches!(result.warnings[..], [Warning::InvalidReadings(1..)]));
+        assert!(matches!(
+            result.warnings[..],
+            [Warning::InvalidReadings(1..)]
+        ));
 
         simulator.inject(Fault::reading(millis).forever());
         assert_eq!(failure(bench, micros(10)), ErrorKind::InvalidReading);
@@ -166,8 +190,14 @@ fn failure(mut bench: Bench<MockStream>, kernel: impl Into<Kernel>) -> ErrorKind
 #[test]
 fn a_kernel_that_faults_or_hangs_is_an_error() {
     let bench = || bench_on(Config::cuda()).1;
-    assert_eq!(failure(bench(), Kernel::Faulting(micros(5))), ErrorKind::DeviceLost);
-    assert_eq!(failure(bench(), Duration::from_secs(3_600)), ErrorKind::TimedOut);
+    assert_eq!(
+        failure(bench(), Kernel::Faulting(micros(5))),
+        ErrorKind::DeviceLost
+    );
+    assert_eq!(
+        failure(bench(), Duration::from_secs(3_600)),
+        ErrorKind::TimedOut
+    );
 }
 
 #[test]
@@ -182,7 +212,7 @@ fn a_failed_driver_call_gives_an_error_or_the_right_time_and_leaks_nothing() -> 
             simulator.clear_faults();
             assert_reads(&bench.run(launch(micros(20)))?, micros(20));
             drop(bench);
-            assert_eq!(simulator.counts().events.live(), 0);
+            assert_eq!(simulator.counts().events.live, 0);
         }
     }
     Ok(())
@@ -201,9 +231,25 @@ fn bad_settings_and_streams_and_missing_abilities_are_refused() -> Result<()> {
     }
 
     let (gate, flush_l2) = (false, false);
-    for abilities in [Abilities { gate, ..Abilities::ALL }, Abilities { flush_l2, ..Abilities::ALL }] {
-        let bench = bench_on(Config { abilities, ..Config::cuda() }).1;
-        assert_eq!(failure(bench.mode(Mode::Cold), micros(1)), ErrorKind::Unsupported);
+    for abilities in [
+        Abilities {
+            gate,
+            ..Abilities::ALL
+        },
+        Abilities {
+            flush_l2,
+            ..Abilities::ALL
+        },
+    ] {
+        let bench = bench_on(Config {
+            abilities,
+            ..Config::cuda()
+        })
+        .1;
+        assert_eq!(
+            failure(bench.mode(Mode::Cold), micros(1)),
+            ErrorKind::Unsupported
+        );
     }
 
     let (simulator, bench) = bench_on(Config::cuda());
@@ -220,7 +266,10 @@ fn bad_settings_and_streams_and_missing_abilities_are_refused() -> Result<()> {
 #[test]
 fn the_report_shows_what_was_taken_off_and_keeps_a_name_as_text() -> Result<()> {
     let mut candidate = Candidate::new("a\x1b[2J\n", launch(micros(10))).bytes(20_000);
-    let report = bench_on(Config::ideal()).1.measure(&mut candidate)?.to_string();
+    let report = bench_on(Config::ideal())
+        .1
+        .measure(&mut candidate)?
+        .to_string();
     let lines: Vec<_> = report.lines().take(3).collect();
     assert_eq!(
         lines,

@@ -56,7 +56,10 @@ fn work_that_synchronizes_is_let_through_and_the_result_says_so() -> Result<()> 
     let mut bench = Bench::new(&gpu.context)?.time_limit(millis(300));
     let result = bench.run(|stream| stream.spin(micros(10)).and_then(|()| stream.synchronize()))?;
     println!("{result}");
-    assert_eq!(result.warnings[..2], [Warning::Ungated, Warning::GateTimedOut(2)]);
+    assert_eq!(
+        result.warnings[..2],
+        [Warning::Ungated, Warning::GateTimedOut(2)]
+    );
     assert!(result.elapsed < millis(500));
     Ok(())
 }
@@ -65,7 +68,9 @@ fn work_that_synchronizes_is_let_through_and_the_result_says_so() -> Result<()> 
 #[ignore = "needs a GPU"]
 fn a_panic_opens_the_gate_at_once() -> Result<()> {
     let gpu = Gpu::open()?;
-    let mut bench = Bench::new(&gpu.context)?.warm_up(Duration::ZERO).gate_limit(PATIENCE);
+    let mut bench = Bench::new(&gpu.context)?
+        .warm_up(Duration::ZERO)
+        .gate_limit(PATIENCE);
     // The warm-up makes two calls, so the third is behind a gate.
     let mut calls = 0;
     let work = |stream: &AnyStream| {

@@ -4,6 +4,7 @@
 //! and `tests/gpu/bundle.sh` packs them for another. `GPUTICK_BACKEND` chooses the device.
 
 mod abilities;
+mod bench;
 mod captures;
 #[cfg(feature = "cuda")]
 mod cuda;
