@@ -16,8 +16,9 @@ use crate::clock::{Base, Clock, Drift, Estimate};
 
 /// How far a hop may lean toward the clock's guess, as a share of its length.
 const LEAN: f64 = 10e-6;
-/// The same, while the reported times are outside their bounds and so certainly off.
+/// The same, while the reported times are more than [`ASTRAY`] nanoseconds outside their bounds.
 const CATCH_UP: f64 = 500e-6;
+const ASTRAY: i64 = 1_000;
 /// Hops widen the bounds. After this many nanoseconds of that, a base is read again.
 const REANCHOR_GROWTH: i64 = 256;
 /// Bounds wider than this many nanoseconds are worth a host clock read to cap them.
@@ -159,7 +160,7 @@ impl Placer {
         };
 
         let hop_error = carried.width() - last.bounds.width();
-        let placements_error = last.bounds.width() + next.bounds.width();
+        let placements_error = (last.bounds.width() + next.bounds.width()).max(REANCHOR_GROWTH);
         (next.time, next.carry) = if marker.role.in_span && hop_error <= placements_error {
             lean(last, hop.as_nanos(), &next)
         } else {
@@ -224,8 +225,8 @@ impl Placer {
 #[inline]
 fn lean(last: &Last, hop: i64, next: &Last) -> (i64, f64) {
     let plain = last.time + hop;
-    let in_bounds = (next.bounds.earliest..=next.bounds.latest).contains(&plain);
-    let freedom = hop as f64 * if in_bounds { LEAN } else { CATCH_UP };
+    let astray = plain < next.bounds.earliest - ASTRAY || plain > next.bounds.latest + ASTRAY;
+    let freedom = hop as f64 * if astray { CATCH_UP } else { LEAN };
     let drifted = hop as f64 * next.drift.best + last.carry;
     let wanted = (next.bounds.best - plain) as f64 - drifted;
     let correction = drifted + wanted.max(-freedom).min(freedom);

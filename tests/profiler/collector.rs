@@ -1,0 +1,136 @@
+//! The collector's thread, and futures.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use gputick::mock::{Config, Time};
+use gputick::{Collector, ErrorKind};
+
+use crate::rig::{MS, Rig, SECOND, US};
+
+/// Long enough that only a lost wake-up runs it out.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn real_time_rig() -> Rig {
+    Rig::new(Config {
+        time: Time::Real,
+        ..Config::cuda()
+    })
+}
+
+#[test]
+fn it_delivers_every_span_and_wakes_from_every_sleep() {
+    let rig = real_time_rig();
+    let collector = Collector::spawn(50 * US).unwrap();
+    let (sender, delivered) = mpsc::channel();
+    collector.collect_from(&rig.profiler, move |records| {
+        for record in records {
+            sender.send(record.id).unwrap();
+        }
+    });
+    for round in 0..300 {
+        // Each span lands at another point of the thread's way to sleep, some on a new stream.
+        thread::sleep(round * US);
+        let track = if round % 2 == 0 {
+            rig.track.clone()
+        } else {
+            rig.add_track("new").0
+        };
+        let id = track.span("work").id();
+        assert_eq!(delivered.recv_timeout(PATIENCE).ok(), id);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_sleeps_while_nothing_is_pending() {
+    let rig = real_time_rig();
+    let collector = Collector::spawn(MS).unwrap();
+    let (sender, threads) = mpsc::channel();
+    collector.collect_from(&rig.profiler, move |_| {
+        sender
+            .send(gputick::profiler::HostThread::current())
+            .unwrap();
+    });
+    rig.run("work", US);
+    let status = format!(
+        "/proc/self/task/{}/status",
+        threads.recv_timeout(PATIENCE).unwrap().id()
+    );
+    let wake_ups = || {
+        let status = std::fs::read_to_string(&status).unwrap();
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        line.unwrap().trim().parse::<u64>().unwrap()
+    };
+    let before = wake_ups();
+    thread::sleep(300 * MS);
+    assert!(wake_ups() - before <= 5);
+}
+
+#[test]
+fn stopping_delivers_what_has_finished_and_a_sinks_panic_stops_nothing() {
+    let rig = Rig::new(Config::cuda());
+    let collector = Collector::spawn(MS).unwrap();
+    let (sender, batches) = mpsc::channel();
+    collector.collect_from(&rig.profiler, move |records| {
+        sender.send(records.len()).unwrap();
+        std::panic::resume_unwind(Box::new(()));
+    });
+    rig.run("first", US);
+    rig.sim.run_until_idle();
+    assert_eq!(batches.recv_timeout(PATIENCE), Ok(1));
+
+    collector.pause_for(|| {
+        (0..3).for_each(|_| rig.run("later", US));
+        rig.sim.run_until_idle();
+        let calls = rig.sim.counts().total_calls();
+        thread::sleep(10 * MS);
+        assert_eq!(rig.sim.counts().total_calls(), calls);
+    });
+    collector.stop();
+    assert_eq!(batches.try_iter().sum::<usize>(), 3);
+}
+
+#[tokio::test]
+async fn a_span_is_awaited_without_blocking_or_spinning_the_executor() {
+    let rig = Rig::new(Config::cuda());
+    let collector = Collector::spawn(MS).unwrap();
+    let span = rig.track.start("awaited");
+    rig.stream.launch(SECOND).unwrap();
+    let future = collector.when(span.end_and_watch());
+    // Pending futures outlive their collector.
+    drop(collector);
+
+    let awaiting = tokio::spawn(async move {
+        let (mut future, mut polls) = (pin!(future), 0);
+        let timing = poll_fn(|context| {
+            polls += 1;
+            future.as_mut().poll(context)
+        });
+        (timing.await, polls)
+    });
+    // The executor has one thread, and the work ends only once this task has run on it.
+    tokio::time::sleep(20 * MS).await;
+    rig.sim.run_until_idle();
+    let (timing, polls) = tokio::time::timeout(PATIENCE, awaiting)
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!((timing.unwrap(), polls), (rig.finish_one(), 2));
+}
+
+#[tokio::test]
+async fn a_future_on_a_lost_device_fails() {
+    let rig = Rig::new(Config::cuda());
+    let collector = Collector::spawn(MS).unwrap();
+    rig.stream.launch(SECOND).unwrap();
+    let future = collector.when(rig.track.start("doomed").end_and_watch());
+    rig.sim.lose_device(0);
+    let outcome = tokio::time::timeout(PATIENCE, future).await.unwrap();
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::DeviceLost);
+}

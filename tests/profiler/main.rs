@@ -1,0 +1,15 @@
+//! The clock and the profiler, checked against the simulator's true times.
+
+#![cfg(feature = "mock")]
+
+mod clock;
+mod collector;
+mod devices;
+mod faults;
+mod limits;
+mod memory;
+mod promises;
+mod rig;
+mod sampling;
+mod spans;
+mod statistics;

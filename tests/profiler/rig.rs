@@ -1,0 +1,134 @@
+//! A profiled stream on a simulated GPU, and the checks that most tests end with.
+
+use std::time::Duration;
+
+use gputick::mock::{Config, MockContext, MockStream, Simulator};
+use gputick::profiler::{Counts, ProfilerBuilder};
+use gputick::{Context, Profiler, Record, Timestamp, Timing, Track};
+
+pub(crate) const NS: Duration = Duration::from_nanos(1);
+pub(crate) const US: Duration = Duration::from_micros(1);
+pub(crate) const MS: Duration = Duration::from_millis(1);
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
+pub(crate) const HOUR: Duration = Duration::from_secs(3_600);
+pub(crate) const DAY: Duration = Duration::from_secs(86_400);
+
+pub(crate) struct Rig {
+    pub(crate) sim: Simulator,
+    pub(crate) context: MockContext,
+    pub(crate) stream: MockStream,
+    pub(crate) profiler: Profiler,
+    pub(crate) track: Track,
+}
+
+/// When a span's two markers were truly stamped.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Truth {
+    pub(crate) start: Timestamp,
+    pub(crate) end: Timestamp,
+}
+
+impl Rig {
+    pub(crate) fn new(config: Config) -> Self {
+        Self::with(config, |builder| builder)
+    }
+
+    pub(crate) fn with(
+        config: Config,
+        set: impl FnOnce(ProfilerBuilder) -> ProfilerBuilder,
+    ) -> Self {
+        let sim = Simulator::new(config);
+        let context = sim.context(0).unwrap();
+        let stream = context.create_stream().unwrap();
+        let profiler = set(Profiler::builder(&context)).build().unwrap();
+        let track = profiler.track("main", &stream).unwrap();
+        Self {
+            sim,
+            context,
+            stream,
+            profiler,
+            track,
+        }
+    }
+
+    /// Another profiled stream in the same context.
+    pub(crate) fn add_track(&self, name: &str) -> (Track, MockStream) {
+        let stream = self.context.create_stream().unwrap();
+        (self.profiler.track(name, &stream).unwrap(), stream)
+    }
+
+    /// A span round one kernel, which need not be timed.
+    pub(crate) fn run(&self, label: &str, work: Duration) {
+        let _span = self.track.span(label);
+        self.stream.launch(work).unwrap();
+    }
+
+    /// A timed span round one kernel.
+    pub(crate) fn time(&self, work: Duration) -> Truth {
+        time_on(&self.track, &self.stream, work)
+    }
+
+    pub(crate) fn last_marker(&self) -> Timestamp {
+        self.stream.last_marker().unwrap().end()
+    }
+
+    pub(crate) fn finish(&self) -> Vec<Record> {
+        self.profiler.wait(2 * DAY).unwrap().to_vec()
+    }
+
+    pub(crate) fn finish_one(&self) -> Timing {
+        let records = self.finish();
+        assert_eq!(records.len(), 1, "{}", self.profiler.counts());
+        records[0].timing
+    }
+
+    /// The counts, once it is checked that they add up.
+    pub(crate) fn counts(&self) -> Counts {
+        let counts = self.profiler.counts();
+        let outcomes = counts.outcomes().map(|(_, count)| count);
+        assert_eq!(counts.begun, outcomes.iter().sum::<u64>(), "{counts}");
+        counts
+    }
+}
+
+pub(crate) fn time_on(track: &Track, stream: &MockStream, work: Duration) -> Truth {
+    let span = track.span("work");
+    let start = stream.last_marker().unwrap();
+    stream.launch(work).unwrap();
+    span.end();
+    Truth {
+        start: start.end(),
+        end: stream.last_marker().unwrap().end(),
+    }
+}
+
+pub(crate) fn apart(one: Timestamp, other: Timestamp) -> Duration {
+    (one - other).max(other - one)
+}
+
+impl Truth {
+    /// Checks that the times are in order, and that the truth is within their bound.
+    #[track_caller]
+    pub(crate) fn assert_bounds(self, timing: &Timing) {
+        assert!(
+            timing.submit <= timing.start && timing.start <= timing.end,
+            "{timing:?}"
+        );
+        let error = apart(self.start, timing.start).max(apart(self.end, timing.end));
+        assert!(
+            error <= timing.uncertainty,
+            "off by {error:?}: {self:?} {timing:?}"
+        );
+    }
+
+    /// As [`assert_bounds`](Self::assert_bounds), and that the duration is within `tolerance`.
+    #[track_caller]
+    pub(crate) fn assert_matches(self, timing: &Timing, tolerance: Duration) {
+        self.assert_bounds(timing);
+        let error = timing.duration().abs_diff(self.end - self.start);
+        assert!(
+            error <= tolerance,
+            "duration off by {error:?}: {self:?} {timing:?}"
+        );
+    }
+}
