@@ -33,6 +33,7 @@
 //! | `cudarc` | `cuda`, and attaching to cudarc's types | that, and a program that depends on cudarc |
 //! | `hip` | `gputick::hip`, for AMD | ROCm's HIP runtime to link and to start |
 //! | `criterion` | `gputick::criterion`, GPU time in `cargo bench` | nothing |
+//! | `conformance` | `gputick::conformance`, which checks a backend or a machine | nothing |
 //! | `serde` | `Serialize` for results | nothing |
 
 mod any;

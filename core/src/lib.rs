@@ -8,6 +8,8 @@ pub mod backend;
 pub mod bench;
 mod clock;
 mod collector;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 pub mod profiler;
 mod recorder;
 
