@@ -5,6 +5,7 @@ use cust::sys::CUdeviceptr;
 use gputick_core::Result;
 use gputick_core::backend::kit::{CopyFence, check_allocation};
 
+use crate::status::Status;
 use crate::{CudaContext, CudaEvent, CudaStream, driver};
 
 const COPY: &str = "copy a buffer";
@@ -89,11 +90,9 @@ impl HostBuffer {
     /// # Errors
     /// Those of [`CopyFence::enqueue`].
     pub fn upload(&mut self, stream: &CudaStream, device: &DeviceBuffer) -> Result<()> {
-        let (to, from, bytes) = (device.address, self.memory, self.bytes);
-        self.fence.enqueue(stream, [bytes, device.bytes], || {
-            let _entered = self.context.enter_to(COPY)?;
-            // SAFETY: both buffers are that long, and the fence keeps the host out of this one.
-            unsafe { driver::cuMemcpyHtoDAsync_v2(to, from, bytes, stream.as_raw()) }.check(COPY)
+        // SAFETY: `copy` sees that both buffers are that long, and keeps the host out of this one.
+        self.copy(stream, device, |host, bytes| unsafe {
+            driver::cuMemcpyHtoDAsync_v2(device.address, host, bytes, stream.as_raw())
         })
     }
 
@@ -102,12 +101,23 @@ impl HostBuffer {
     /// # Errors
     /// Those of [`CopyFence::enqueue`].
     pub fn download(&mut self, stream: &CudaStream, device: &DeviceBuffer) -> Result<()> {
-        let (to, from, bytes) = (self.memory, device.address, self.bytes);
-        self.fence.enqueue(stream, [bytes, device.bytes], || {
-            let _entered = self.context.enter_to(COPY)?;
-            // SAFETY: both buffers are that long, and the fence keeps the host out of this one.
-            unsafe { driver::cuMemcpyDtoHAsync_v2(to, from, bytes, stream.as_raw()) }.check(COPY)
+        // SAFETY: `copy` sees that both buffers are that long, and keeps the host out of this one.
+        self.copy(stream, device, |host, bytes| unsafe {
+            driver::cuMemcpyDtoHAsync_v2(host, device.address, bytes, stream.as_raw())
         })
+    }
+
+    fn copy(
+        &mut self,
+        stream: &CudaStream,
+        device: &DeviceBuffer,
+        call: impl FnOnce(*mut c_void, usize) -> Status,
+    ) -> Result<()> {
+        self.fence
+            .enqueue(stream, self.bytes, (device.bytes, &device.context), || {
+                let _entered = self.context.enter_to(COPY)?;
+                call(self.memory, self.bytes).check(COPY)
+            })
     }
 }
 

@@ -165,6 +165,7 @@ impl HostBuffer {
         // SAFETY: both buffers are that long, and the fence keeps the host out of this one.
         let call = || unsafe { call(to, from, bytes, stream.as_raw()) };
         let enqueue = || stream.context().call("copy a buffer", call);
-        self.fence.enqueue(stream, [bytes, device.0.bytes], enqueue)
+        self.fence
+            .enqueue(stream, bytes, (device.0.bytes, &device.0.context), enqueue)
     }
 }

@@ -8,7 +8,7 @@ use gputick::compute::{LaunchShape, Module};
 use gputick::cuda::cust::memory::{CopyDestination, DeviceBuffer};
 use gputick::cuda::cust::stream::StreamFlags;
 use gputick::cuda::cust::{self, sys};
-use gputick::cuda::{CudaContext, CudaEvent, CudaStream};
+use gputick::cuda::{CudaContext, CudaEvent, CudaStream, HostBuffer};
 use gputick::{Context, ErrorKind, EventOptions, Profiler, Stream, TimingEvent};
 
 use crate::fixture::{Gpu, kind, millis, records};
@@ -80,7 +80,15 @@ fn two_contexts_share_a_timeline_but_their_events_do_not_subtract() -> Result {
     // SAFETY: the stream is live.
     let misplaced = unsafe { CudaStream::from_raw(&primary, other.as_raw()) };
     assert_eq!(kind(misplaced), ErrorKind::WrongContext);
-    drop((tracks, profiler, other, there));
+    let (mut host, device) = (
+        HostBuffer::new(&primary, 4)?,
+        gputick::cuda::DeviceBuffer::new(&second, 4)?,
+    );
+    assert_eq!(
+        kind(host.upload(gpu.stream.native()?, &device)),
+        ErrorKind::WrongContext
+    );
+    drop((tracks, profiler, other, there, device));
     destroy(&second);
     Ok(())
 }

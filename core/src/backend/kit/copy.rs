@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use crate::backend::{Context, Error, ErrorKind, EventOptions, Result, Stream, TimingEvent};
 
 /// Refuses an empty buffer, on which drivers disagree.
@@ -31,7 +33,8 @@ impl<E: TimingEvent> CopyFence<E> {
         })
     }
 
-    /// Runs `copy`, which enqueues a copy on `stream`, behind the buffer's earlier copies.
+    /// Runs `copy`, which enqueues a copy on `stream`, behind the buffer's earlier copies. The
+    /// device's buffer is given by its length and its context.
     ///
     /// # Errors
     /// [`InvalidArgument`](ErrorKind::InvalidArgument) if the buffers' lengths differ,
@@ -40,7 +43,8 @@ impl<E: TimingEvent> CopyFence<E> {
     pub fn enqueue(
         &mut self,
         stream: &impl Stream,
-        [host_bytes, device_bytes]: [usize; 2],
+        host_bytes: usize,
+        (device_bytes, device): (usize, &impl Context),
         copy: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let refusal = |kind| Error::new(kind, "copy a buffer");
@@ -49,7 +53,8 @@ impl<E: TimingEvent> CopyFence<E> {
                 "the host buffer has {host_bytes} bytes and the device buffer {device_bytes}"
             )));
         }
-        if !std::sync::Arc::ptr_eq(stream.domain(), self.last_copy.state().domain()) {
+        let ours = |domain| Arc::ptr_eq(domain, self.last_copy.state().domain());
+        if !(ours(stream.domain()) && ours(device.domain())) {
             return Err(refusal(ErrorKind::WrongContext));
         }
         if stream.is_capturing()? {
