@@ -51,9 +51,7 @@ fn it_sleeps_while_nothing_is_pending() {
     let collector = Collector::spawn(MS).unwrap();
     let (sender, threads) = mpsc::channel();
     collector.collect_from(&rig.profiler, move |_| {
-        sender
-            .send(gputick::profiler::HostThread::current())
-            .unwrap();
+        let _ = sender.send(gputick::profiler::HostThread::current());
     });
     rig.run("work", US);
     let status = format!(
@@ -83,7 +81,7 @@ fn stopping_delivers_what_has_finished_and_a_sinks_panic_stops_nothing() {
     });
     rig.run("first", US);
     rig.sim.run_until_idle();
-    assert_eq!(batches.recv_timeout(PATIENCE), Ok(1));
+    assert_eq!(batches.iter().find(|&records| records > 0), Some(1));
 
     collector.pause_for(|| {
         (0..3).for_each(|_| rig.run("later", US));

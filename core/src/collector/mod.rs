@@ -4,15 +4,16 @@ mod future;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle, Thread};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use self::future::Waiter;
 pub use self::future::When;
-use crate::profiler::{Profiler, Record};
+use crate::profiler::{Doorbell, Profiler, Record};
 use crate::recorder::Completion;
 
 /// The shortest time between two polls of futures. It grows as they keep pending.
@@ -36,7 +37,7 @@ struct Link {
     inbox: Arc<Mutex<Inbox>>,
     /// Held by the thread while it may call a driver.
     working: Arc<Mutex<()>>,
-    thread: Thread,
+    doorbell: Doorbell,
     process: u32,
 }
 
@@ -52,7 +53,7 @@ impl Link {
     fn send(&self, change: impl FnOnce(&mut Inbox)) {
         if self.is_alive() {
             change(&mut self.inbox.lock());
-            self.thread.unpark();
+            self.doorbell.ring();
         }
     }
 
@@ -68,7 +69,10 @@ impl Collector {
     /// When the operating system cannot start a thread.
     pub fn spawn(interval: Duration) -> std::io::Result<Self> {
         let (inbox, working) = (Arc::default(), Arc::default());
+        let (doorbell, rings) = Doorbell::new();
         let worker = Worker {
+            doorbell: doorbell.clone(),
+            rings,
             inbox: Arc::clone(&inbox),
             working: Arc::clone(&working),
             interval,
@@ -79,7 +83,7 @@ impl Collector {
         let link = Link {
             inbox,
             working,
-            thread: handle.thread().clone(),
+            doorbell,
             process: crate::backend::fork_depth(),
         };
         Ok(Self {
@@ -88,8 +92,8 @@ impl Collector {
         })
     }
 
-    /// Collects from `profiler` from now on, and hands each batch of records to `sink`, on the
-    /// collector's thread. A sink that panics loses that batch, and is given the next.
+    /// Collects from `profiler` from now on, and hands each batch of records, empty or not, to
+    /// `sink` on the collector's thread. A sink that panics loses that batch, and is given the next.
     pub fn collect_from(&self, profiler: &Profiler, sink: impl FnMut(&[Record]) + Send + 'static) {
         self.link
             .send(|inbox| inbox.profilers.push((profiler.clone(), Box::new(sink))));
@@ -134,6 +138,8 @@ impl fmt::Debug for Collector {
 }
 
 struct Worker {
+    doorbell: Doorbell,
+    rings: Receiver<()>,
     inbox: Arc<Mutex<Inbox>>,
     working: Arc<Mutex<()>>,
     interval: Duration,
@@ -142,7 +148,6 @@ struct Worker {
 
 impl Worker {
     fn run(mut self) {
-        let this_thread = thread::current();
         let mut collected = Instant::now();
         let mut newest_waiter = collected;
         loop {
@@ -152,12 +157,7 @@ impl Worker {
             let mut idle = false;
             if self.work.stopping || collected.elapsed() >= self.interval {
                 collected = Instant::now();
-                idle = !self.collect()
-                    && self
-                        .work
-                        .profilers
-                        .iter()
-                        .all(|(profiler, _)| profiler.wake_on_work(&this_thread));
+                idle = !self.collect() && self.ask_to_be_woken();
             }
             {
                 let _working = self.working.lock();
@@ -167,18 +167,27 @@ impl Worker {
             }
 
             let until_collection = self.interval.saturating_sub(collected.elapsed());
-            if !self.work.waiters.is_empty() {
+            let nap = if !self.work.waiters.is_empty() {
                 // As with a blocking wait, the overshoot is a small share of the time waited.
-                let nap = (newest_waiter.elapsed() / 16).min(until_collection);
-                thread::park_timeout(nap.max(FIRST_FUTURE_POLL));
+                (newest_waiter.elapsed() / 16)
+                    .min(until_collection)
+                    .max(FIRST_FUTURE_POLL)
             } else if self.work.stopping {
                 return;
             } else if idle {
-                thread::park();
+                Duration::MAX
             } else {
-                thread::park_timeout(until_collection);
-            }
+                until_collection
+            };
+            // Rung or timed out, there is the same to do.
+            let _ = self.rings.recv_timeout(nap);
         }
+    }
+
+    /// Returns whether every profiler is idle, and will ring when it no longer is.
+    fn ask_to_be_woken(&self) -> bool {
+        let mut profilers = self.work.profilers.iter();
+        profilers.all(|(profiler, _)| profiler.ring_on_work(&self.doorbell))
     }
 
     /// Returns whether there were new futures.
@@ -198,11 +207,9 @@ impl Worker {
             let working = self.working.lock();
             let records = profiler.collect();
             drop(working);
-            if !records.is_empty() {
-                any = true;
-                // The panic hook has reported it, and other profilers and futures need this thread.
-                let _ = catch_unwind(AssertUnwindSafe(|| sink(&records)));
-            }
+            any |= !records.is_empty();
+            // The panic hook has reported it, and other profilers and futures need this thread.
+            let _ = catch_unwind(AssertUnwindSafe(|| sink(&records)));
         }
         any
     }

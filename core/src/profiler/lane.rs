@@ -4,7 +4,6 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread::Thread;
 use std::time::Duration;
 
 use slab::Slab;
@@ -13,7 +12,7 @@ use smallvec::SmallVec;
 use super::budget::MarkerCost;
 use super::labels::Series;
 use super::record::Attachments;
-use super::{Counts, HostThread, Limits, Record, SpanId, Unfinished, Value};
+use super::{Counts, Doorbell, HostThread, Limits, Record, SpanId, Unfinished, Value};
 use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp};
 use crate::clock::Clock;
 use crate::recorder::{MarkerId, Placement, Recorder, Role, Timing};
@@ -82,7 +81,7 @@ pub(super) struct Lane {
     /// While set, no driver call is made.
     pub(super) paused: bool,
     /// A collector that sleeps until there is something to read.
-    pub(super) sleeper: Option<Thread>,
+    pub(super) sleeper: Option<Doorbell>,
 }
 
 impl Lane {
@@ -238,8 +237,8 @@ impl Lane {
 
     #[inline]
     fn wake_collector(&mut self) {
-        if let Some(collector) = self.sleeper.take() {
-            collector.unpark();
+        if let Some(doorbell) = self.sleeper.take() {
+            doorbell.ring();
         }
     }
 

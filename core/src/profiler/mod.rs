@@ -11,6 +11,7 @@
 mod budget;
 mod builder;
 mod counts;
+mod doorbell;
 mod labels;
 mod lane;
 mod limits;
@@ -30,7 +31,6 @@ mod watch;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::thread::Thread;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -38,6 +38,7 @@ use parking_lot::{Mutex, MutexGuard};
 use self::builder::Hook;
 pub use self::builder::ProfilerBuilder;
 pub use self::counts::Counts;
+pub(crate) use self::doorbell::Doorbell;
 use self::lane::Lane;
 pub use self::limits::Limits;
 use self::recent::Recent;
@@ -301,7 +302,8 @@ impl Profiler {
         ledger.statistics.snapshot(&series, period, self.counts())
     }
 
-    /// The collected spans that ended within the [window](ProfilerBuilder::keep_recent).
+    /// The collected spans that ended within the [window](ProfilerBuilder::keep_recent), without
+    /// their attachments.
     pub fn recent(&self) -> Vec<Record> {
         let ledger = self.0.lock(&self.0.ledger);
         ledger
@@ -325,10 +327,10 @@ impl Profiler {
         spans
     }
 
-    /// Has the next marker unpark `collector`. Returns whether there is nothing to collect now.
-    pub(crate) fn wake_on_work(&self, collector: &Thread) -> bool {
+    /// Has the next marker ring `doorbell`. Returns whether there is nothing to collect now.
+    pub(crate) fn ring_on_work(&self, doorbell: &Doorbell) -> bool {
         let registry = self.0.lock(&self.0.registry);
-        registry.is_none_or(|mut registry| registry.wake_on_work(collector))
+        registry.is_none_or(|mut registry| registry.ring_on_work(doorbell))
     }
 }
 

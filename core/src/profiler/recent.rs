@@ -28,7 +28,11 @@ impl Recent {
             .iter()
             .take_while(|old| !self.is_recent(old, now));
         self.records.drain(..excess.max(expired.count()));
-        self.records.extend(records.iter().cloned());
+        // An attachment may hold something open, such as a request's span.
+        self.records.extend(records.iter().map(|record| Record {
+            attachments: None,
+            ..record.clone()
+        }));
     }
 
     pub(super) fn dump(&self, now: Timestamp) -> Vec<Record> {

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread::Thread;
 
 use parking_lot::Mutex;
 
 use super::labels::{Labels, Series};
 use super::lane::Lane;
-use super::{Counts, Limits, TrackInfo};
+use super::{Counts, Doorbell, Limits, TrackInfo};
 use crate::backend::{ClockDomain, Error, ErrorKind, Result, Stream, Timestamp};
 use crate::clock::Clock;
 
@@ -32,7 +31,7 @@ pub(super) struct Registry {
     settled: Counts,
     settled_error: Option<(Timestamp, Error)>,
     pauses: usize,
-    sleeper: Option<Thread>,
+    sleeper: Option<Doorbell>,
 }
 
 impl Registry {
@@ -160,12 +159,12 @@ impl Registry {
         }
     }
 
-    /// Has the next marker on any lane unpark `collector`. Returns whether all lanes are idle.
-    pub(super) fn wake_on_work(&mut self, collector: &Thread) -> bool {
-        self.sleeper = Some(collector.clone());
+    /// Has the next marker on any lane ring `doorbell`. Returns whether all lanes are idle.
+    pub(super) fn ring_on_work(&mut self, doorbell: &Doorbell) -> bool {
+        self.sleeper = Some(doorbell.clone());
         self.lanes.iter().all(|lane| {
             let mut lane = lane.lock();
-            lane.sleeper = lane.is_idle().then(|| collector.clone());
+            lane.sleeper = lane.is_idle().then(|| doorbell.clone());
             lane.is_idle()
         })
     }
