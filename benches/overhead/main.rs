@@ -1,0 +1,200 @@
+//! What timing adds to each command on a real GPU, read-back and release included.
+//!
+//! Every method runs once in each round, in an order that shifts. A method's cost is the median,
+//! over the rounds, of its batch's time less that of the same round's untimed batch.
+
+mod always_on;
+mod cupti;
+#[path = "../support/driver.rs"]
+mod driver;
+mod methods;
+mod ours;
+mod peers;
+#[path = "../support/report.rs"]
+mod report;
+
+use std::sync::Barrier;
+use std::time::Duration;
+
+use gputick::cuda::{CudaContext, CudaStream};
+use gputick::{Context, Profiler, Stream};
+
+use crate::driver::BareEvent;
+use crate::methods::{BASELINE, FRESH_PAIR, Targets};
+use crate::report::{Outcome, Report, median, nanos_of};
+
+const BATCH: usize = 200;
+const WARM_UP_ROUNDS: usize = 3;
+const KERNELS: [(&str, Duration); 2] = [
+    ("empty", Duration::ZERO),
+    ("10 µs", Duration::from_micros(10)),
+];
+
+/// A way to time a batch of commands.
+trait Method {
+    /// Enqueues [`BATCH`] kernels that last `work`.
+    fn enqueue(&mut self, work: Duration);
+
+    /// Reads every time and releases what was used. The kernels have finished.
+    fn read(&mut self);
+}
+
+fn launch(stream: &impl Stream, work: Duration) {
+    stream.spin(work).unwrap();
+}
+
+/// The host's time for one batch, apart from the wait for the device.
+fn host_nanos(method: &mut dyn Method, stream: &CudaStream, work: Duration) -> f64 {
+    let enqueuing = nanos_of(|| method.enqueue(work));
+    stream.synchronize().unwrap();
+    enqueuing + nanos_of(|| method.read())
+}
+
+/// The device's time for one batch, which a gate holds back until all of it is enqueued.
+fn device_nanos(method: &mut dyn Method, stream: &CudaStream, work: Duration) -> f64 {
+    let [start, end] = [(); 2].map(|()| BareEvent::new());
+    let gate = stream.gate(Duration::from_millis(100)).unwrap();
+    start.record(stream);
+    method.enqueue(work);
+    end.record(stream);
+    gate.open();
+    stream.synchronize().unwrap();
+    method.read();
+    f64::from(end.since(&start)) * 1e6
+}
+
+/// Each method's added nanoseconds per command.
+struct Costs(Vec<(&'static str, Targets, f64)>);
+
+impl Costs {
+    /// Runs `threads` threads, each on its own stream, and all on the same method at once.
+    fn measure(
+        context: &CudaContext,
+        threads: usize,
+        rounds: usize,
+        batch_nanos: impl Fn(&mut dyn Method, &CudaStream) -> f64 + Sync,
+    ) -> Self {
+        let barrier = Barrier::new(threads);
+        let on_thread = || {
+            let _current = context.enter().unwrap();
+            let stream = context.create_stream().unwrap();
+            let mut entries = methods::all(&stream);
+            let mut added = vec![Vec::new(); entries.len()];
+            for round in 0..WARM_UP_ROUNDS + rounds {
+                let mut nanos = vec![0.0; entries.len()];
+                for index in (round..round + nanos.len()).map(|turn| turn % added.len()) {
+                    barrier.wait();
+                    nanos[index] = batch_nanos(&mut *entries[index].method, &stream);
+                }
+                for (added, batch) in added
+                    .iter_mut()
+                    .zip(&nanos)
+                    .filter(|_| round >= WARM_UP_ROUNDS)
+                {
+                    added.push((batch - nanos[0]) / BATCH as f64);
+                }
+            }
+            let costs = entries.iter().zip(added).skip(1);
+            costs
+                .map(|(entry, added)| (entry.name, entry.targets, median(&added)))
+                .collect::<Vec<_>>()
+        };
+        let each: Vec<_> = std::thread::scope(|scope| {
+            let handles: Vec<_> = (0..threads).map(|_| scope.spawn(on_thread)).collect();
+            handles
+                .into_iter()
+                .map(|handle| handle.join().unwrap())
+                .collect()
+        });
+        let mut costs = each[0].clone();
+        for (index, cost) in costs.iter_mut().enumerate() {
+            cost.2 = each.iter().map(|thread| thread[index].2).sum::<f64>() / threads as f64;
+        }
+        Self(costs)
+    }
+
+    fn of(&self, name: &str) -> f64 {
+        self.0.iter().find(|cost| cost.0 == name).unwrap().2
+    }
+
+    fn report_host(&self, report: &mut Report) {
+        for &(name, targets, nanos) in &self.0 {
+            let mut cells = vec![
+                ("ns", nanos, targets.nanos),
+                ("× baseline", nanos / self.of(BASELINE), targets.host),
+            ];
+            if let Some(floor) = targets.floor {
+                cells.push(("× pair", nanos / self.of(FRESH_PAIR), targets.pair));
+                cells.push(("× floor", nanos / self.of(floor), Some(1.2)));
+            }
+            report.row(name, &cells);
+        }
+    }
+
+    fn report_shares(&self, report: &mut Report, target: fn(Targets) -> Option<f64>) {
+        for &(name, targets, nanos) in &self.0 {
+            report.row(
+                name,
+                &[
+                    ("ns", nanos, None),
+                    ("× baseline", nanos / self.of(BASELINE), target(targets)),
+                ],
+            );
+        }
+    }
+}
+
+/// From nothing to an ended span, in a context that gputick has not touched.
+fn first_span(report: &mut Report, context: &CudaContext) -> Outcome {
+    let stream = context.create_stream()?;
+    launch(&stream, Duration::ZERO);
+    stream.synchronize()?;
+    let mut kept = None;
+    let nanos = nanos_of(|| {
+        let profiler = Profiler::new(context).unwrap();
+        profiler
+            .track("bench", &stream)
+            .unwrap()
+            .span("first")
+            .end();
+        kept = Some(profiler);
+    });
+    report.row(
+        "profiler, track and span",
+        &[("ms", nanos / 1e6, Some(1.0))],
+    );
+    Ok(())
+}
+
+fn main() -> Outcome {
+    let (context, card) = driver::open()?;
+    let mut report = Report::new(card);
+    if report.section("first span on an existing context") {
+        first_span(&mut report, &context)?;
+    }
+    for (kernels, work) in KERNELS {
+        if report.section(&format!("host cost, {kernels} kernels")) {
+            Costs::measure(&context, 1, 100, |method, stream| {
+                host_nanos(method, stream, work)
+            })
+            .report_host(&mut report);
+        }
+        if report.section(&format!("device cost, {kernels} kernels")) {
+            Costs::measure(&context, 1, 15, |method, stream| {
+                device_nanos(method, stream, work)
+            })
+            .report_shares(&mut report, |targets| targets.device);
+        }
+    }
+    for threads in [4, 8] {
+        if report.section(&format!("{threads} threads: cost to each, empty kernels")) {
+            Costs::measure(&context, threads, 20, |method, stream| {
+                host_nanos(method, stream, Duration::ZERO)
+            })
+            .report_shares(&mut report, |targets| targets.threaded);
+        }
+    }
+    always_on::run(&mut report, &context)?;
+    report.finish();
+    Ok(())
+}
