@@ -17,6 +17,8 @@ const MAX_LAUNCHES: u32 = 128;
 const BATCH_TIME: Duration = Duration::from_millis(1);
 
 const MAX_BACK_TO_BACK: u32 = 16;
+/// A pause behind the gate, in which the last commands that were enqueued reach the device.
+const SETTLE: Duration = Duration::from_micros(10);
 
 const START: Role = Role {
     starts: true,
@@ -141,6 +143,7 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
         let gate = gated.then(|| self.stream.gate(self.settings.gate_limit));
         // An early return or a panic drops the gate, which opens it.
         let gate = gate.transpose()?;
+        self.stream.spin(SETTLE)?;
         self.enqueue(candidate, plan)?;
         if let Some(gate) = &gate {
             gate.open();
