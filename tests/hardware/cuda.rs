@@ -24,7 +24,7 @@ fn open() -> Result<(Gpu, CudaContext)> {
 }
 
 /// A second context on the GPU, which the caller destroys.
-fn create_context(beside: &CudaContext) -> Result<CudaContext> {
+pub(crate) fn create_context(beside: &CudaContext) -> Result<CudaContext> {
     let mut raw = ptr::null_mut();
     // SAFETY: the outputs are valid.
     unsafe {

@@ -6,6 +6,7 @@
 mod abilities;
 mod bench;
 mod captures;
+mod conformance;
 #[cfg(feature = "cuda")]
 mod cuda;
 #[cfg(feature = "cudarc")]

@@ -119,13 +119,13 @@ fn relay<C: Context>(rig: &Rig<'_, C>, contexts: &[&C]) -> Outcome<Duration> {
     }
 
     let before = rig.now();
-    let legs = || runners.iter().cycle().take(2 * runners.len());
+    let legs = runners.iter().cycle().take(2 * runners.len());
     let mut last_baton = None;
-    for (track, stream, baton) in legs() {
+    for (leg, (track, stream, baton)) in legs.enumerate() {
         if let Some(last_baton) = last_baton.replace(baton) {
             stream.wait_event(last_baton)?;
         }
-        let span = track.span("leg");
+        let span = track.span(&format!("leg {leg:04}"));
         work_if_able(stream, LEG)?;
         span.end();
         stream.record(baton)?;
@@ -134,7 +134,8 @@ fn relay<C: Context>(rig: &Rig<'_, C>, contexts: &[&C]) -> Outcome<Duration> {
     last_baton.map(TimingEvent::wait).transpose()?;
     let after = rig.now();
 
-    let records = all_records(&profiler)?;
+    let mut records = all_records(&profiler)?;
+    records.sort_by(|a, b| a.label().cmp(b.label()));
     for record in &records {
         ensure_within(&record.timing, before, after)?;
     }
