@@ -1,0 +1,50 @@
+use std::time::Duration;
+
+use gputick::conformance::{Status, Suite};
+use gputick::{Backends, Context, Device, ErrorKind, Profiler, Result, Stream};
+use gputick_cpu_example::{CpuDevice, CpuStream};
+
+fn backends() -> Backends {
+    Backends::built_in().with("cpu", || Ok(vec![CpuDevice::new(0), CpuDevice::new(1)]))
+}
+
+#[test]
+fn it_conforms() {
+    Suite::new(&[CpuDevice::new(0)]).run().assert_passed();
+}
+
+#[test]
+fn it_conforms_when_chosen_at_run_time() -> Result<()> {
+    let report = Suite::new(&backends().devices_of("cpu")?).run();
+    report.assert_passed();
+    let lacking = ["null-stream", "flush-l2", "two-contexts"];
+    assert_eq!(report.names(Status::Skip), lacking, "{report}");
+    Ok(())
+}
+
+#[test]
+fn a_span_times_a_job_on_the_native_stream() -> Result<()> {
+    let context = backends().device("cpu:1")?.context()?;
+    let stream = context.create_stream()?;
+    let profiler = Profiler::new(&context)?;
+    let track = profiler.track("worker", &stream)?;
+
+    let span = track.span("nap");
+    let nap = || std::thread::sleep(Duration::from_millis(5));
+    stream.native::<CpuStream>()?.launch(nap)?;
+    span.end();
+
+    let records = profiler.wait(Duration::from_secs(10))?;
+    assert_eq!(records[0].device().to_string(), "cpu:1");
+    assert!(records[0].timing.duration() > Duration::from_micros(4_990));
+    Ok(())
+}
+
+#[test]
+fn a_job_that_panics_is_reported_and_hangs_nothing() -> Result<()> {
+    let stream = CpuDevice::new(0).create_stream()?;
+    stream.launch(|| panic!("a bad job"))?;
+    let error = stream.synchronize().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::DeviceLost);
+    Ok(())
+}
