@@ -1,0 +1,97 @@
+//! The one view of finished work that every exporter reads.
+
+use gputick_core::profiler::{HostThread, SpanId, Value};
+use gputick_core::{DeviceInfo, Record, Timing};
+
+/// Finished work that an exporter takes: a profiler's [`Record`], or a queue's
+/// [`Command`](crate::Command).
+pub trait Export {
+    /// What the exporters write of it.
+    fn activity(&self) -> Activity<'_>;
+
+    /// What a hook of type `T` gave when it was submitted.
+    fn attachment<T: std::any::Any>(&self) -> Option<&T>;
+}
+
+/// What is exported of a span or a command.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Activity<'a> {
+    /// The span's label, or the command's name.
+    pub label: &'a str,
+    /// The name of the track or queue that it ran on.
+    pub track: &'a str,
+    /// The device that it ran on.
+    pub device: &'a DeviceInfo,
+    /// The thread that submitted it.
+    pub thread: &'a HostThread,
+    /// When it was submitted, started and ended.
+    pub timing: &'a Timing,
+    /// Its id, among its profiler's spans or the process's commands.
+    pub id: u64,
+    /// How it relates to other work.
+    pub kind: Kind<'a>,
+    /// It is a single marker, which has a time and no duration.
+    pub is_instant: bool,
+    /// How many spans it stands for under sampling.
+    pub weight: f32,
+    /// The values that were set on it.
+    pub values: &'a [(&'static str, Value)],
+}
+
+/// Where an [`Activity`] came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind<'a> {
+    /// A profiler's span.
+    Span {
+        /// The id of the span that it was nested in.
+        parent: Option<u64>,
+    },
+    /// A queue's command.
+    Command {
+        /// The ids of the commands that it was told to wait for.
+        dependencies: &'a [u64],
+    },
+}
+
+impl Activity<'_> {
+    /// The id of the span that it was nested in.
+    pub fn parent(&self) -> Option<u64> {
+        match self.kind {
+            Kind::Span { parent } => parent,
+            Kind::Command { .. } => None,
+        }
+    }
+
+    /// The ids of the commands that it was told to wait for.
+    pub fn dependencies(&self) -> &[u64] {
+        match self.kind {
+            Kind::Span { .. } => &[],
+            Kind::Command { dependencies } => dependencies,
+        }
+    }
+}
+
+impl Export for Record {
+    #[inline]
+    fn activity(&self) -> Activity<'_> {
+        Activity {
+            label: self.label(),
+            track: &self.track().name,
+            device: self.device(),
+            thread: &self.thread,
+            timing: &self.timing,
+            id: self.id.get(),
+            kind: Kind::Span {
+                parent: self.parent.map(SpanId::get),
+            },
+            is_instant: self.is_timestamp,
+            weight: self.weight,
+            values: self.values(),
+        }
+    }
+
+    fn attachment<T: std::any::Any>(&self) -> Option<&T> {
+        Record::attachment(self)
+    }
+}

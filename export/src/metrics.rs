@@ -1,0 +1,169 @@
+//! Histograms and loss counters, through the `metrics` facade.
+//!
+//! | Metric | Type | Labels |
+//! |---|---|---|
+//! | `gputick_duration_seconds` | histogram | `device`, `track`, `label`, `simulated` |
+//! | `gputick_queue_delay_seconds` | histogram | the same |
+//! | `gputick_spans_total` | counter | `outcome` |
+//! | `gputick_spans_pending` | gauge | |
+//!
+//! ```
+//! # use std::time::Duration;
+//! # use gputick_core::{Collector, Profiler};
+//! use gputick_export::metrics::MetricsExporter;
+//!
+//! # let context = gputick_mock::Simulator::default().context(0)?;
+//! let profiler = Profiler::new(&context)?;
+//! let collector = Collector::spawn(Duration::from_millis(100))?;
+//! let (mut metrics, source) = (MetricsExporter::new(), profiler.clone());
+//! collector.collect_from(&profiler, move |records| metrics.export(records, source.counts()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use foldhash::HashMap;
+use gputick_core::profiler::Counts;
+use metrics::{Histogram, Key, Label, Level, Metadata, Unit};
+
+use crate::{Activity, Export};
+
+/// Bucket bounds in seconds that suit GPU work, from 2 µs to 10 s, for recorders that want some.
+pub const BUCKETS: &[f64] = &[
+    2e-6, 5e-6, 1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2,
+    0.5, 1.0, 2.0, 5.0, 10.0,
+];
+
+const DURATION: &str = "gputick_duration_seconds";
+const QUEUE_DELAY: &str = "gputick_queue_delay_seconds";
+const SPANS: &str = "gputick_spans_total";
+const PENDING: &str = "gputick_spans_pending";
+
+/// Past this many series, new ones are added up under the track and label [`OVERFLOW`].
+const MAX_SERIES: usize = 1 << 14;
+const OVERFLOW: &str = "(other)";
+
+/// Feeds the current `metrics` recorder from one profiler or command log.
+///
+/// A sampled span enters the histograms as many times as it stands for, so that their counts, sums
+/// and quantiles estimate those of all spans, even as the sampling rate changes.
+#[derive(Debug, Default)]
+pub struct MetricsExporter {
+    /// Each series's place in `series`, by device, track and label.
+    index: HashMap<(&'static str, u32), ByName<ByName<usize>>>,
+    series: Vec<Series>,
+    batch: u64,
+    reported: Counts,
+}
+
+type ByName<T> = HashMap<Box<str>, T>;
+
+#[derive(Debug)]
+struct Series {
+    keys: [Key; 2],
+    /// These are fetched anew for each batch, since a recorder may drop a series that goes idle.
+    histograms: [Histogram; 2],
+    fetched_in: u64,
+    /// The part of a span by which the whole numbers recorded so far fall short of the weights.
+    owed: f64,
+}
+
+impl MetricsExporter {
+    /// An exporter that has reported nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds `batch` to the histograms, and brings the counters up to the source's `counts`.
+    ///
+    /// Call it with an empty batch too, or losses go unreported while nothing gets through.
+    pub fn export(&mut self, batch: &[impl Export], counts: Counts) {
+        if self.batch == 0 {
+            describe();
+        }
+        self.batch += 1;
+        for work in batch {
+            self.observe(&work.activity());
+        }
+        self.count(counts);
+    }
+
+    fn observe(&mut self, work: &Activity<'_>) {
+        const METADATA: Metadata<'_> = Metadata::new("gputick", Level::INFO, Some(module_path!()));
+        let index = self.find(work);
+        let series = &mut self.series[index];
+        if std::mem::replace(&mut series.fetched_in, self.batch) != self.batch {
+            series.histograms = metrics::with_recorder(|recorder| {
+                let keys = series.keys.each_ref();
+                keys.map(|key| recorder.register_histogram(key, &METADATA))
+            });
+        }
+
+        series.owed += f64::from(work.weight);
+        let times = series.owed as usize;
+        series.owed -= times as f64;
+        let [duration, queue_delay] = &series.histograms;
+        if !work.is_instant {
+            duration.record_many(work.timing.duration(), times);
+        }
+        queue_delay.record_many(work.timing.queue_delay(), times);
+    }
+
+    fn find(&mut self, work: &Activity<'_>) -> usize {
+        let device = (work.device.backend, work.device.ordinal);
+        let tracks = self.index.entry(device).or_default();
+        if let Some(&index) = tracks
+            .get(work.track)
+            .and_then(|labels| labels.get(work.label))
+        {
+            return index;
+        }
+        let (track, label) = if self.series.len() < MAX_SERIES {
+            (work.track, work.label)
+        } else {
+            (OVERFLOW, OVERFLOW)
+        };
+        let labels = tracks.entry(track.into()).or_default();
+        *labels.entry(label.into()).or_insert_with(|| {
+            let labels = vec![
+                Label::new("device", work.device.to_string()),
+                Label::new("track", track.to_owned()),
+                Label::new("label", label.to_owned()),
+                Label::new("simulated", work.device.simulated.to_string()),
+            ];
+            self.series.push(Series {
+                keys: [DURATION, QUEUE_DELAY].map(|name| Key::from_parts(name, labels.clone())),
+                histograms: [Histogram::noop(), Histogram::noop()],
+                fetched_in: 0,
+                owed: 0.0,
+            });
+            self.series.len() - 1
+        })
+    }
+
+    /// Reports changes, not totals, so that several sources add up.
+    fn count(&mut self, counts: Counts) {
+        let before = std::mem::replace(&mut self.reported, counts);
+        for ((outcome, now), (_, before)) in counts.outcomes().into_iter().zip(before.outcomes()) {
+            if outcome == "pending" {
+                metrics::gauge!(PENDING).increment(now as f64 - before as f64);
+            } else {
+                metrics::counter!(SPANS, "outcome" => outcome)
+                    .increment(now.saturating_sub(before));
+            }
+        }
+    }
+}
+
+impl Drop for MetricsExporter {
+    fn drop(&mut self) {
+        if self.reported.pending > 0 {
+            metrics::gauge!(PENDING).decrement(self.reported.pending as f64);
+        }
+    }
+}
+
+fn describe() {
+    metrics::describe_histogram!(DURATION, Unit::Seconds, "Stream time from start to end");
+    metrics::describe_histogram!(QUEUE_DELAY, Unit::Seconds, "Time from submission to start");
+    metrics::describe_counter!(SPANS, "Spans by what became of them");
+    metrics::describe_gauge!(PENDING, "Spans that are begun and not yet collected");
+}

@@ -1,0 +1,219 @@
+//! Traces in Perfetto's protobuf format, for <https://ui.perfetto.dev>.
+//!
+//! ```
+//! # use std::time::Duration;
+//! # use gputick_core::{Context, Profiler};
+//! use gputick_export::perfetto::TraceWriter;
+//!
+//! # let context = gputick_mock::Simulator::default().context(0)?;
+//! # let stream = context.create_stream()?;
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("run.pftrace");
+//! let mut trace = TraceWriter::create(&path)?;
+//! let profiler = Profiler::new(&context)?;
+//! let track = profiler.track("decode", &stream)?;
+//!
+//! let span = track.span("attention");
+//! stream.launch(Duration::from_micros(80))?;
+//! span.end();
+//!
+//! trace.write(&profiler.wait(Duration::from_secs(1))?)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod clocks;
+mod dependencies;
+mod lane;
+mod proto;
+mod sequence;
+mod tracks;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use gputick_core::profiler::Value;
+
+use self::dependencies::{Arrows, Dependencies};
+use self::proto::{Annotated, Declaration};
+use self::sequence::{Argument, Category, Event, Sequence};
+use self::tracks::Tracks;
+use crate::{Activity, Export};
+
+/// Packets are handed to the writer in pieces of about this size.
+const CHUNK: usize = 1 << 16;
+
+/// Streams a trace to a writer, in bounded memory.
+///
+/// The trace is whole after each [`write`](Self::write), so there is nothing to finish, and one that
+/// is cut short anywhere still opens. The writer needs no buffer of its own.
+pub struct TraceWriter<W> {
+    output: W,
+    /// For error messages.
+    path: Option<PathBuf>,
+    /// A failed write may have left half a packet, after which nothing could be read.
+    failure: Option<(io::ErrorKind, String)>,
+    sequence: Sequence,
+    tracks: Tracks,
+    dependencies: Dependencies,
+}
+
+impl TraceWriter<File> {
+    /// Starts a trace in a file, in place of any that is there.
+    ///
+    /// # Errors
+    /// When the file cannot be made or written. This and later errors name it.
+    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        let file = File::create(path)
+            .map_err(|error| io::Error::new(error.kind(), explain(Some(path), &error)))?;
+        Self::start(file, Some(path.into()))
+    }
+}
+
+impl<W: Write> TraceWriter<W> {
+    /// Starts a trace in `output`.
+    ///
+    /// # Errors
+    /// When `output` fails.
+    pub fn new(output: W) -> io::Result<Self> {
+        Self::start(output, None)
+    }
+
+    fn start(output: W, path: Option<PathBuf>) -> io::Result<Self> {
+        let mut sequence = Sequence::new();
+        sequence.declare(Declaration {
+            clock_snapshot: Some(clocks::snapshot()),
+            ..Default::default()
+        });
+        let mut trace = Self {
+            output,
+            path,
+            failure: None,
+            tracks: Tracks::new(&mut sequence),
+            sequence,
+            dependencies: Dependencies::default(),
+        };
+        trace.drain()?;
+        Ok(trace)
+    }
+
+    /// Adds records or commands, in any order, and flushes the writer. It **blocks** if that does.
+    ///
+    /// # Errors
+    /// When the writer fails, as on a full disk. The trace ends there, and every later call fails
+    /// in the same way.
+    pub fn write(&mut self, batch: &[impl Export]) -> io::Result<()> {
+        let plan = self.dependencies.plan(batch, &mut self.sequence);
+        for work in batch {
+            let work = work.activity();
+            self.encode(&work, plan.get(&work.id));
+            if self.sequence.bytes.len() >= CHUNK {
+                self.drain()?;
+            }
+        }
+        self.drain()
+    }
+
+    /// Gives the writer back.
+    pub fn into_inner(self) -> W {
+        self.output
+    }
+
+    /// Only a command has `arrows`.
+    fn encode(&mut self, work: &Activity<'_>, arrows: Option<&Arrows>) {
+        let sequence = &mut self.sequence;
+        let thread = self.tracks.thread(work.thread, sequence);
+        let track = self.tracks.place(work, sequence);
+        let name = sequence.name(work.label);
+        let submission = [sequence.new_id()];
+
+        sequence
+            .event(thread, work.timing.submit)
+            .named(Category::Submit, name)
+            .arrows_out(&submission)
+            .write(proto::TYPE_INSTANT);
+
+        let mut begin = sequence.event(track, work.timing.start);
+        begin.named(Category::Gpu, name).arrows_in(&submission);
+        if let Some(arrows) = arrows {
+            begin
+                .arrows_in(&arrows.incoming)
+                .arrows_out(&arrows.outgoing);
+            self.dependencies.remember(work.id, track, work.timing.end);
+        }
+        add_arguments(&mut begin, work);
+        begin.write(proto::TYPE_SLICE_BEGIN);
+
+        sequence
+            .event(track, work.timing.end)
+            .write(proto::TYPE_SLICE_END);
+    }
+
+    fn drain(&mut self) -> io::Result<()> {
+        if self.failure.is_none() {
+            let written = self.output.write_all(&self.sequence.bytes);
+            if let Err(error) = written.and_then(|()| self.output.flush()) {
+                self.failure = Some((error.kind(), explain(self.path.as_deref(), &error)));
+            }
+        }
+        self.sequence.bytes.clear();
+        match &self.failure {
+            Some((kind, message)) => Err(io::Error::new(*kind, message.as_str())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl<W> fmt::Debug for TraceWriter<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TraceWriter")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
+    }
+}
+
+fn add_arguments(event: &mut Event<'_>, work: &Activity<'_>) {
+    let timing = work.timing;
+    let nanos = |duration: std::time::Duration| Annotated::Uint(duration.as_nanos() as u64);
+    event.argument(Argument::Id, Annotated::Uint(work.id));
+    event.argument(Argument::Uncertainty, nanos(timing.uncertainty));
+    event.argument(Argument::QueueDelay, nanos(timing.queue_delay()));
+    if let Some(parent) = work.parent() {
+        event.argument(Argument::Parent, Annotated::Uint(parent));
+    }
+    if work.weight > 1.0 {
+        event.argument(Argument::Weight, Annotated::Double(work.weight.into()));
+    }
+    for (flag, is_set) in [
+        (Argument::Simulated, work.device.simulated),
+        (Argument::SharedStart, timing.shared_start),
+        (Argument::FromEnqueue, timing.from_enqueue),
+    ] {
+        if is_set {
+            event.argument(flag, Annotated::Bool(true));
+        }
+    }
+    for (key, value) in work.values {
+        let value = match value {
+            Value::Unsigned(number) => Annotated::Uint(*number),
+            Value::Signed(number) => Annotated::Int(*number),
+            Value::Float(number) => Annotated::Double(*number),
+            Value::Bool(truth) => Annotated::Bool(*truth),
+            Value::Text(text) => Annotated::String(text.to_string()),
+        };
+        event.value(key, value);
+    }
+}
+
+#[expect(
+    clippy::unnecessary_debug_formatting,
+    reason = "it escapes control characters"
+)]
+fn explain(path: Option<&Path>, error: &io::Error) -> String {
+    match path {
+        Some(path) => format!("cannot write the trace to {path:?}: {error}"),
+        None => format!("cannot write the trace: {error}"),
+    }
+}

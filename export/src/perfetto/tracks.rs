@@ -1,0 +1,135 @@
+//! The tree of tracks: the process, its threads, its devices and their streams.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::LazyLock;
+
+use foldhash::{HashMap, HashSet};
+use gputick_core::DeviceInfo;
+use gputick_core::profiler::HostThread;
+
+use super::lane::{Lane, Slice};
+use super::proto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use super::sequence::Sequence;
+use crate::Activity;
+use crate::process::executable_name;
+
+// These bound the writer's memory. What it forgets it declares again, so nothing is lost.
+const MAX_THREADS: usize = 1 << 12;
+const MAX_STREAMS: usize = 1 << 12;
+const MAX_LANES: usize = 1 << 10;
+/// The children that a stream's first lane remembers. Each further lane remembers fewer.
+const FIRST_LANE_MEMORY: usize = 1 << 12;
+
+pub(super) struct Tracks {
+    pid: u32,
+    threads: HashSet<HostThread>,
+    devices: Vec<Device>,
+}
+
+struct Device {
+    key: (&'static str, u32),
+    uuid: u64,
+    streams: HashMap<Box<str>, VecDeque<Lane>>,
+}
+
+impl Tracks {
+    pub(super) fn new(sequence: &mut Sequence) -> Self {
+        let tracks = Self {
+            pid: std::process::id(),
+            threads: HashSet::default(),
+            devices: Vec::new(),
+        };
+        sequence.declare_track(TrackDescriptor {
+            uuid: tracks.uuid(()),
+            process: Some(ProcessDescriptor {
+                pid: tracks.pid,
+                process_name: executable_name(),
+            }),
+            ..Default::default()
+        });
+        tracks
+    }
+
+    /// The same in each of this process's traces, and in no other's, even one with the same pid.
+    fn uuid(&self, key: impl Hash) -> u64 {
+        static HASHER: LazyLock<foldhash::quality::FixedState> = LazyLock::new(|| {
+            foldhash::quality::FixedState::with_seed(RandomState::new().hash_one(()))
+        });
+        HASHER.hash_one((self.pid, key))
+    }
+
+    pub(super) fn thread(&mut self, thread: &HostThread, sequence: &mut Sequence) -> u64 {
+        let uuid = self.uuid(thread.id());
+        if !self.threads.contains(thread) {
+            if self.threads.len() == MAX_THREADS {
+                self.threads.clear();
+            }
+            self.threads.insert(*thread);
+            sequence.declare_track(TrackDescriptor {
+                uuid,
+                thread: Some(ThreadDescriptor {
+                    pid: self.pid,
+                    tid: thread.id(),
+                    thread_name: thread.name().map(Into::into),
+                }),
+                ..Default::default()
+            });
+        }
+        uuid
+    }
+
+    /// Finds a track on which `work` will show rightly.
+    pub(super) fn place(&mut self, work: &Activity<'_>, sequence: &mut Sequence) -> u64 {
+        let slice = Slice {
+            start: work.timing.start,
+            end: work.timing.end,
+        };
+        let device = self.device(work.device, sequence);
+        if let Some(lanes) = device.streams.get_mut(work.track)
+            && let Some(uuid) = lanes
+                .iter_mut()
+                .find_map(|lane| lane.admit(slice).then_some(lane.uuid))
+        {
+            return uuid;
+        }
+
+        if device.streams.len() > MAX_STREAMS {
+            device.streams.clear();
+        }
+        let lanes = device.streams.entry(work.track.into()).or_default();
+        if lanes.len() == MAX_LANES {
+            lanes.pop_front();
+        }
+        let uuid = sequence.new_id();
+        let mut lane = Lane::new(uuid, FIRST_LANE_MEMORY / (lanes.len() + 1));
+        lane.admit(slice);
+        lanes.push_back(lane);
+        sequence.declare_track(TrackDescriptor {
+            uuid,
+            name: Some(work.track.into()),
+            parent_uuid: Some(device.uuid),
+            ..Default::default()
+        });
+        uuid
+    }
+
+    fn device(&mut self, info: &DeviceInfo, sequence: &mut Sequence) -> &mut Device {
+        let key = (info.backend, info.ordinal);
+        let known = self.devices.iter().position(|device| device.key == key);
+        let index = known.unwrap_or_else(|| {
+            let uuid = self.uuid(key);
+            let mark = if info.simulated { " (simulated)" } else { "" };
+            sequence.declare_track(TrackDescriptor {
+                uuid,
+                name: Some(format!("{info}{mark} {}", info.name)),
+                parent_uuid: Some(self.uuid(())),
+                ..Default::default()
+            });
+            let streams = HashMap::default();
+            self.devices.push(Device { key, uuid, streams });
+            self.devices.len() - 1
+        });
+        &mut self.devices[index]
+    }
+}

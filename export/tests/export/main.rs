@@ -1,0 +1,15 @@
+//! Each exporter, as read by the ecosystem's own code.
+
+#![cfg(all(
+    feature = "metrics",
+    feature = "opentelemetry",
+    feature = "perfetto",
+    feature = "tracing"
+))]
+
+mod metrics;
+mod otlp;
+mod perfetto;
+mod prometheus;
+mod rig;
+mod tracing;
