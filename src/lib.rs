@@ -32,6 +32,10 @@
 //! | `cuda` | `gputick::cuda`, for NVIDIA | `libcuda` to link and to start |
 //! | `cudarc` | `cuda`, and attaching to cudarc's types | that, and a program that depends on cudarc |
 //! | `hip` | `gputick::hip`, for AMD | ROCm's HIP runtime to link and to start |
+//! | `perfetto` | `gputick::export::perfetto`, trace files | nothing |
+//! | `tracing` | `gputick::export::tracing`, events in the submitting span | nothing |
+//! | `metrics` | `gputick::export::metrics`, histograms and loss counters | nothing |
+//! | `opentelemetry` | `gputick::export::opentelemetry`, spans over OTLP | nothing |
 //! | `criterion` | `gputick::criterion`, GPU time in `cargo bench` | nothing |
 //! | `conformance` | `gputick::conformance`, which checks a backend or a machine | nothing |
 //! | `serde` | `Serialize` for results | nothing |
@@ -54,6 +58,13 @@ pub use any::{AnyContext, AnyDevice, AnyEvent, AnyStream};
 pub use gputick_core::*;
 #[cfg(feature = "cuda")]
 pub use gputick_cuda as cuda;
+#[cfg(any(
+    feature = "metrics",
+    feature = "opentelemetry",
+    feature = "perfetto",
+    feature = "tracing"
+))]
+pub use gputick_export as export;
 #[cfg(feature = "hip")]
 pub use gputick_hip as hip;
 #[cfg(feature = "mock")]

@@ -32,7 +32,9 @@ fn second_context(device: &AnyDevice) -> Result<AnyContext> {
     let context = device.context()?;
     #[cfg(feature = "cuda")]
     if let Ok(primary) = context.native() {
-        return Ok(AnyContext::new(crate::cuda::create_context(primary).unwrap()));
+        return Ok(AnyContext::new(
+            crate::cuda::create_context(primary).unwrap(),
+        ));
     }
     Ok(context)
 }

@@ -3,9 +3,11 @@
 mod stages;
 mod timeline;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use gputick::export::perfetto::TraceWriter;
 use gputick::{AnyContext, Context, Device, EventOptions, Profiler, Record, Stream};
 use serde::Serialize;
 
@@ -23,6 +25,9 @@ pub(crate) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Also write a trace, to open at ui.perfetto.dev
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -31,6 +36,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let mut stages = stages::for_context(&context)?;
     let records = time_pipeline(&context, &mut *stages)?;
     let conclusion = stages.check()?;
+    if let Some(path) = &args.trace {
+        TraceWriter::create(path)?.write(&records)?;
+    }
 
     if args.json {
         let spans = records.iter().map(JsonSpan::from).collect();
