@@ -1,0 +1,86 @@
+use serde_json::Value;
+
+use crate::{assert_has, gputick, json, keys, on_chosen_backend, text};
+
+/// Checks the form of the JSON, and that each chunk's stages ran in order.
+fn assert_pipeline(document: &Value) {
+    assert_eq!(keys(document), "backend simulated spans");
+    let spans = document["spans"].as_array().unwrap();
+    let nanos = |span: &Value, field: &str| span[&format!("{field}_ns")].as_u64().unwrap();
+    for span in spans {
+        let fields = "device end_ns name start_ns stream submit_ns uncertainty_ns";
+        assert_eq!(keys(span), fields);
+        assert!(
+            ["submit", "start", "end"]
+                .map(|it| nanos(span, it))
+                .is_sorted()
+        );
+    }
+
+    let stages = [
+        ("upload", "copy"),
+        ("kernel", "compute"),
+        ("download", "copy"),
+    ];
+    let stages = stages.map(|(name, stream)| {
+        let named: Vec<_> = spans.iter().filter(|span| span["name"] == name).collect();
+        assert_eq!(named.len(), 3);
+        assert!(named.iter().all(|span| span["stream"] == stream));
+        named
+    });
+    for pair in stages.windows(2) {
+        for (first, second) in pair[0].iter().zip(&pair[1]) {
+            let slack = nanos(first, "uncertainty") + nanos(second, "uncertainty");
+            assert!(nanos(first, "end") <= nanos(second, "start") + slack);
+        }
+    }
+}
+
+#[test]
+fn json_has_the_pipeline_and_is_marked_simulated() {
+    let document = json(&mut gputick("demo --backend mock:1 --json"));
+    assert_pipeline(&document);
+    assert_eq!(document["backend"], "mock");
+    assert_eq!(document["simulated"], true);
+    assert_eq!(document["spans"][0]["device"], 1);
+}
+
+#[test]
+fn text_has_a_bar_for_each_span_and_no_colour_in_a_pipe() {
+    let text = text(&mut gputick("demo --backend mock"));
+    assert_has(&text, "figures are simulated");
+    assert_eq!(text.lines().filter(|line| line.ends_with('█')).count(), 9);
+    assert!(!text.contains('\x1b'));
+}
+
+#[test]
+#[cfg(not(any(feature = "cuda", feature = "hip")))]
+fn with_no_gpu_backend_it_simulates_and_says_how_to_build() {
+    for command in [
+        &mut gputick("demo"),
+        gputick("demo").env("GPUTICK_BACKEND", ""),
+    ] {
+        let text = text(command);
+        assert_has(&text, "figures are simulated");
+        assert_has(&text, "--features cuda");
+    }
+}
+
+#[test]
+fn the_variable_chooses_and_the_option_overrides_it() {
+    let device = |arguments, variable| {
+        json(gputick(arguments).env("GPUTICK_BACKEND", variable))["spans"][0]["device"].clone()
+    };
+    assert_eq!(device("demo --json", "mock:1"), 1);
+    assert_eq!(device("demo --json --backend mock", "nonsense"), 0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn on_a_gpu_it_checks_the_output() {
+    let text = text(&mut on_chosen_backend("demo"));
+    assert_has(&text, "of the kernel's output are right");
+    let document = json(&mut on_chosen_backend("demo --json"));
+    assert_pipeline(&document);
+    assert_eq!(document["simulated"], false);
+}
