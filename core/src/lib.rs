@@ -11,6 +11,7 @@ mod collector;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 pub mod profiler;
+pub mod queue;
 mod recorder;
 
 pub use backend::{
@@ -21,4 +22,5 @@ pub use bench::Bench;
 pub use clock::{Clock, ClockReading};
 pub use collector::{Collector, When};
 pub use profiler::{Profiler, Record, Sampling, Span, SpanToken, Track};
+pub use queue::{Event, Queue};
 pub use recorder::{Completion, Timing};

@@ -104,7 +104,7 @@ pub enum ErrorKind {
     #[error("the objects belong to different backends; use objects of one backend")]
     WrongBackend,
     /// A per-thread stream was used from a thread that it does not belong to.
-    #[error("the stream belongs to another thread; end the span where it began")]
+    #[error("the stream belongs to another thread; use it on the thread where it was first used")]
     WrongThread,
     /// The driver reported success with a time that cannot be true.
     #[error("the driver gave an impossible time; discard it, and run `gputick doctor`")]
@@ -121,6 +121,30 @@ pub enum ErrorKind {
     /// One of the profiler's limits was reached.
     #[error("a limit was reached; collect more often, or raise it")]
     LimitReached,
+    /// The event's queue was built without profiling.
+    #[error("the event's queue does not profile; build it with `profiling(true)`, or use tags")]
+    ProfilingOff,
+    /// The event is a default or a native one, which nothing timed.
+    #[error("the event has no queue, and so no times; ask an event that a queue returned")]
+    NoQueue,
+    /// The event's command went into a graph capture, and did not run.
+    #[error("the event was recorded into a graph capture; use the event of the graph's launch")]
+    Captured,
+    /// The command must be held on the host, and its closure may borrow.
+    #[error("the command must wait for the host; use `submit_or_hold`, or wait first")]
+    MustHold,
+    /// Something that the command depended on failed.
+    #[error("a dependency failed; fix that failure, and submit again")]
+    DependencyFailed,
+    /// The program's own work failed or panicked, or was dropped unfinished.
+    #[error("the work did not finish; fix it, and submit again")]
+    WorkFailed,
+    /// The queue has nothing to run host tasks on.
+    #[error("the queue has no executor; give its builder one")]
+    NoExecutor,
+    /// The call would wait for the command or host task that it was made from.
+    #[error("the call was made inside a command or host task; make it outside")]
+    Nested,
     /// A time limit ran out.
     #[error("the time limit ran out; allow longer, or look for a stalled stream")]
     TimedOut,

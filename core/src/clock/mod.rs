@@ -7,6 +7,7 @@
 mod estimate;
 mod fit;
 mod probe;
+mod traffic;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 pub(crate) use self::estimate::{Drift, Estimate};
 use self::fit::Tie;
 use self::probe::Probe;
+pub(crate) use self::traffic::{PastTurn, Traffic};
 use crate::backend::{
     ClockDomain, Context, Error, ErrorKind, EventOptions, Result, Timestamp, TimingEvent,
 };
@@ -58,6 +60,7 @@ pub struct Clock {
     newest: Mutex<Option<Arc<Base>>>,
     /// Changes after `newest` does, so that readers need the lock only then.
     renewals: AtomicU64,
+    traffic: Traffic,
 }
 
 /// The host's and a device's clock at one moment, from [`Clock::now`].
@@ -100,6 +103,7 @@ impl Clock {
             due: AtomicU64::new(u64::MAX),
             newest: Mutex::new(None),
             renewals: AtomicU64::new(0),
+            traffic: Traffic::default(),
         };
         if let Some(probe) = &clock.probe {
             for _ in 0..FIRST_PROBES {
@@ -177,6 +181,7 @@ impl Clock {
 
     fn run(&self, probe: &mut Probe) {
         let period = probe.run(self);
+        self.traffic.note();
         *self.newest.lock() = probe.newest().cloned();
         self.renewals.fetch_add(1, Ordering::Release);
         let due = self.domain.host().now() + period;
@@ -205,6 +210,11 @@ impl Clock {
             return None;
         }
         self.newest.lock().clone()
+    }
+
+    #[inline]
+    pub(crate) fn traffic(&self) -> &Traffic {
+        &self.traffic
     }
 
     /// The device's tick, in nanoseconds.

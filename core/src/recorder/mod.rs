@@ -4,6 +4,7 @@
 //! no lock: its owner has one anyway, and keeps its own books under it.
 
 mod bases;
+mod ordering;
 mod placer;
 mod timing;
 mod wait;
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::bases::Bases;
+use self::ordering::Lent;
+pub(crate) use self::ordering::Reading;
 use self::placer::{Placer, Subject};
 pub(crate) use self::timing::Placement;
 pub use self::timing::Timing;
@@ -36,11 +39,19 @@ pub(crate) struct Role {
     pub(crate) in_span: bool,
 }
 
+impl Role {
+    const NONE: Self = Self {
+        starts: false,
+        in_span: false,
+    };
+}
+
 struct Marker<T> {
     /// An error holds the place of a marker that could not be recorded.
     event: Result<Box<dyn TimingEvent>, ErrorKind>,
     enqueued: Timestamp,
     role: Role,
+    timed: bool,
     payload: T,
 }
 
@@ -50,7 +61,10 @@ pub(crate) struct Recorder<T> {
     clock: Arc<Clock>,
     options: EventOptions,
     pool: Vec<Box<dyn TimingEvent>>,
+    untimed_pool: Vec<Box<dyn TimingEvent>>,
     pool_limit: usize,
+    /// Some events may be [`Lent`], and those must stay out of the pools.
+    has_lent: bool,
     pending: VecDeque<Marker<T>>,
     oldest: MarkerId,
     /// The event of the marker before the oldest, if that was placed.
@@ -74,7 +88,9 @@ impl<T> Recorder<T> {
             clock,
             options,
             pool: Vec::new(),
+            untimed_pool: Vec::new(),
             pool_limit,
+            has_lent: false,
             pending: VecDeque::new(),
             oldest: 0,
             previous: None,
@@ -112,9 +128,15 @@ impl<T> Recorder<T> {
     /// `Capturing` or a driver error. Nothing is then pending, and the payload is dropped.
     #[inline]
     pub(crate) fn mark(&mut self, role: Role, payload: T) -> Result<Timestamp> {
-        if self.stream.is_capturing()? {
-            return Err(Error::new(ErrorKind::Capturing, "record a marker"));
-        }
+        let marked = self.mark_in_turn(role, payload);
+        self.clock.traffic().note();
+        marked
+    }
+
+    /// As [`mark`](Self::mark), for a caller that has begun a turn in the clock's traffic.
+    #[inline]
+    pub(crate) fn mark_in_turn(&mut self, role: Role, payload: T) -> Result<Timestamp> {
+        self.check_not_capturing()?;
         let event = match self.pool.pop() {
             Some(event) => event,
             None => self.clock.create_event(self.options)?,
@@ -139,9 +161,18 @@ impl<T> Recorder<T> {
             event: Ok(event),
             enqueued,
             role,
+            timed: true,
             payload,
         });
         Ok(enqueued)
+    }
+
+    #[inline]
+    fn check_not_capturing(&self) -> Result<()> {
+        if self.stream.is_capturing()? {
+            return Err(Error::new(ErrorKind::Capturing, "record a marker"));
+        }
+        Ok(())
     }
 
     /// Queues `payload` with no marker. It comes back in its turn, with an error of `kind`.
@@ -149,10 +180,8 @@ impl<T> Recorder<T> {
         self.pending.push_back(Marker {
             event: Err(kind),
             enqueued: Timestamp::ZERO,
-            role: Role {
-                starts: false,
-                in_span: false,
-            },
+            role: Role::NONE,
+            timed: true,
             payload,
         });
     }
@@ -170,6 +199,12 @@ impl<T> Recorder<T> {
     /// The time will not be before `after`, a marker on another stream that this one waited for.
     #[inline]
     pub(crate) fn read_next(&mut self, after: Option<Placement>) -> Option<(T, Result<Placement>)> {
+        let outcome = self.place_oldest(after)?;
+        Some((self.take_oldest(outcome.is_ok())?, outcome))
+    }
+
+    #[inline]
+    fn place_oldest(&mut self, after: Option<Placement>) -> Option<Result<Placement>> {
         let marker = self.pending.front()?;
         let mut outcome = match &marker.event {
             Ok(event) => {
@@ -191,21 +226,30 @@ impl<T> Recorder<T> {
         {
             outcome = Err(self.check_stalled().err()?);
         }
+        Some(outcome)
+    }
 
+    /// Takes the oldest marker off the ring. If it was `placed`, the next may be placed from it.
+    #[inline]
+    fn take_oldest(&mut self, placed: bool) -> Option<T> {
         let marker = self.pending.pop_front()?;
         self.oldest += 1;
-        if let Ok(event) = marker.event {
-            // After a bad reading either of its two events may be at fault, so neither is kept.
-            if let Some(previous) = self.previous.take() {
-                self.release(previous);
+        match marker.event {
+            Ok(event) if marker.timed => {
+                // After a bad reading either of its two events may be at fault, so neither is kept.
+                if let Some(previous) = self.previous.take() {
+                    self.release(previous, true);
+                }
+                if placed {
+                    self.previous = Some(event);
+                } else {
+                    self.release(event, true);
+                }
             }
-            if outcome.is_ok() {
-                self.previous = Some(event);
-            } else {
-                self.release(event);
-            }
+            Ok(event) => self.release(event, false),
+            Err(_) => {}
         }
-        Some((marker.payload, outcome))
+        Some(marker.payload)
     }
 
     /// Looks into an oldest marker that has been pending for long: it may sit in an unflushed
@@ -233,9 +277,14 @@ impl<T> Recorder<T> {
     }
 
     #[inline]
-    fn release(&mut self, event: Box<dyn TimingEvent>) {
-        if self.pool.len() < self.pool_limit {
-            self.pool.push(event);
+    fn release(&mut self, event: Box<dyn TimingEvent>, timed: bool) {
+        let pool = if timed {
+            &mut self.pool
+        } else {
+            &mut self.untimed_pool
+        };
+        if pool.len() < self.pool_limit && !(self.has_lent && Lent::within(&*event).is_some()) {
+            pool.push(event);
         }
     }
 }

@@ -47,6 +47,17 @@ struct Last {
     carry: f64,
 }
 
+impl Last {
+    #[inline]
+    fn placement(&self, clock: &Clock) -> Placement {
+        Placement {
+            time: Timestamp::from_nanos(self.time as u64),
+            uncertainty: (self.bounds.error_of(self.time) + clock.tick()) as u64,
+            from_enqueue: self.anchored_width.is_none(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Placer {
     last: Option<Last>,
@@ -92,11 +103,15 @@ impl Placer {
         }
         next.time = next.time.max(floor);
         self.last = Some(next);
-        Ok(Placement {
-            time: Timestamp::from_nanos(next.time as u64),
-            uncertainty: (next.bounds.error_of(next.time) + clock.tick()) as u64,
-            from_enqueue: next.anchored_width.is_none(),
-        })
+        Ok(next.placement(clock))
+    }
+
+    /// Moves the last marker to `floor` if that is later, for whatever follows it.
+    #[inline]
+    pub(super) fn raise(&mut self, clock: &Clock, floor: Timestamp) -> Option<Placement> {
+        let last = self.last.as_mut()?;
+        last.time = last.time.max(floor.as_nanos() as i64);
+        Some(last.placement(clock))
     }
 
     #[inline]

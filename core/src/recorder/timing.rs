@@ -11,6 +11,24 @@ pub(crate) struct Placement {
     pub(crate) from_enqueue: bool,
 }
 
+impl Placement {
+    /// A reading of the host's clock, moved up to `floor` if that is later.
+    pub(crate) fn on_host(time: Timestamp, floor: Option<Self>) -> Self {
+        let moved = floor.map_or(time, |floor| floor.time.max(time));
+        Self {
+            time: moved,
+            uncertainty: moved.as_nanos() - time.as_nanos(),
+            from_enqueue: false,
+        }
+    }
+
+    /// The later of two placements, if there is any.
+    #[inline]
+    pub(crate) fn later(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        std::cmp::max_by_key(one, other, |placement| placement.map(|it| it.time))
+    }
+}
+
 /// When a piece of work was submitted, started and ended, on the host's monotonic clock.
 ///
 /// `submit ≤ start ≤ end` always holds. Start and end are the times at which the stream reached two

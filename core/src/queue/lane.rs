@@ -1,0 +1,350 @@
+//! One stream of a queue, and the books of its markers.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::EventKind;
+use super::errors::AsyncErrors;
+use super::node::{Node, Outcome};
+use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp, TimingEvent};
+use crate::clock::Clock;
+use crate::recorder::{MarkerId, Placement, Reading, Recorder, Role, Timing};
+
+/// How many idle events, and how many finished nodes, a lane keeps for later commands.
+const POOL_LIMIT: usize = 4096;
+
+/// A stream whose type only the [`Queue`](super::Queue) knows.
+pub(super) trait ErasedStream: Stream + Any {
+    fn duplicate(&self) -> Box<dyn Stream>;
+}
+
+impl<S: Stream + Clone> ErasedStream for S {
+    fn duplicate(&self) -> Box<dyn Stream> {
+        Box::new(self.clone())
+    }
+}
+
+pub(super) struct Lane {
+    pub(super) stream: Box<dyn ErasedStream>,
+    /// A thread holds one lane's books at a time, and never while the program's code runs.
+    pub(super) books: Mutex<Books>,
+}
+
+/// Where a command's start time comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    /// The marker before its end marker, which is its own.
+    Own,
+    /// The marker before its end marker, which ends the command before.
+    Shared,
+    /// Its end marker, since it has no work.
+    AtEnd,
+    /// It has no times, for this reason.
+    Untimed(ErrorKind),
+}
+
+struct End {
+    node: Arc<Node>,
+    start: Start,
+    /// When the command was enqueued, which it cannot have started before.
+    enqueued: Timestamp,
+}
+
+enum Entry {
+    /// No marker: what follows is placed no earlier than this node, and so not before it is.
+    Wait(Arc<Node>),
+    Start,
+    End(End),
+}
+
+/// How far a [`read`](Books::read) came.
+pub(super) enum Progress {
+    Reached,
+    Pending,
+    /// This node of another lane must be read first.
+    Needs(Arc<Node>),
+}
+
+pub(super) struct Books {
+    recorder: Recorder<Entry>,
+    clock: Arc<Clock>,
+    /// Why the last marker that was read has no time.
+    last_error: Option<Error>,
+    /// The latest time reported for anything that the next marker follows.
+    floor: Option<Placement>,
+    /// No marker from this one on is timed.
+    timed_before: MarkerId,
+    flushed_before: MarkerId,
+    last_finished: Option<Arc<Node>>,
+    /// Nodes to use again once nobody else holds them.
+    finished: VecDeque<Arc<Node>>,
+}
+
+impl Lane {
+    pub(super) fn new(clock: &Arc<Clock>, stream: Box<dyn ErasedStream>) -> Self {
+        let options = EventOptions::TIMED;
+        let books = Books {
+            recorder: Recorder::new(Arc::clone(clock), stream.duplicate(), options, POOL_LIMIT),
+            clock: Arc::clone(clock),
+            last_error: None,
+            floor: None,
+            timed_before: 0,
+            flushed_before: 0,
+            last_finished: None,
+            finished: VecDeque::new(),
+        };
+        Self {
+            stream,
+            books: Mutex::new(books),
+        }
+    }
+}
+
+impl Books {
+    #[inline]
+    pub(super) fn next_marker(&self) -> MarkerId {
+        self.recorder.next_id()
+    }
+
+    pub(super) fn unread(&self) -> usize {
+        (self.recorder.next_id() - self.recorder.oldest_id()) as usize
+    }
+
+    /// Whether the stream has yet to reach its newest marker.
+    #[inline]
+    pub(super) fn is_busy(&self) -> bool {
+        self.recorder.is_newest_pending()
+    }
+
+    /// The last command to have been given an end marker.
+    pub(super) fn newest(&self) -> Option<Arc<Node>> {
+        let newest = self.ends().next_back().map(|end| &end.node);
+        newest.or(self.last_finished.as_ref()).cloned()
+    }
+
+    fn ends(&self) -> impl DoubleEndedIterator<Item = &End> {
+        self.recorder.payloads().filter_map(|entry| match entry {
+            Entry::End(end) => Some(end),
+            Entry::Wait(_) | Entry::Start => None,
+        })
+    }
+
+    /// A finished node that nobody else is likely to hold.
+    #[inline]
+    pub(super) fn spare_node(&mut self) -> Option<Arc<Node>> {
+        // The oldest are the likeliest to be free. Those still in use go to the back.
+        for _ in 0..2 {
+            let node = self.finished.pop_front()?;
+            if Arc::strong_count(&node) == 1 {
+                return Some(node);
+            }
+            self.finished.push_back(node);
+        }
+        None
+    }
+
+    pub(super) fn note_wait(&mut self, node: &Arc<Node>) {
+        self.recorder
+            .mark_missing(ErrorKind::NeverRecorded, Entry::Wait(Arc::clone(node)));
+    }
+
+    /// Records a start marker. A failure costs the command only its times.
+    pub(super) fn mark_start(&mut self) -> Start {
+        let role = Role {
+            starts: true,
+            in_span: false,
+        };
+        match self.mark(role, Entry::Start) {
+            Ok(()) => Start::Own,
+            Err(error) if error.kind() == ErrorKind::Capturing => {
+                Start::Untimed(ErrorKind::Captured)
+            }
+            Err(error) => Start::Untimed(error.kind()),
+        }
+    }
+
+    /// Records the marker that completes `node`, and returns whether that is timed.
+    #[inline]
+    pub(super) fn mark_end(
+        &mut self,
+        node: &Arc<Node>,
+        mut start: Start,
+        enqueued: Timestamp,
+    ) -> Result<bool> {
+        let entry = |start| {
+            Entry::End(End {
+                node: Arc::clone(node),
+                start,
+                enqueued,
+            })
+        };
+        if !matches!(start, Start::Untimed(_)) {
+            let role = Role {
+                starts: start == Start::AtEnd,
+                in_span: start != Start::AtEnd,
+            };
+            match self.mark(role, entry(start)) {
+                Ok(()) => return Ok(true),
+                // The work is enqueued, so its completion is worth a second try.
+                Err(error) => start = Start::Untimed(error.kind()),
+            }
+        }
+        self.recorder.mark_untimed(entry(start)).map(|()| false)
+    }
+
+    #[inline]
+    fn mark(&mut self, role: Role, entry: Entry) -> Result<()> {
+        self.recorder.mark_in_turn(role, entry)?;
+        self.timed_before = self.recorder.next_id();
+        Ok(())
+    }
+
+    /// Makes `stream` wait for `marker`, unless that has been read back.
+    pub(super) fn hold_up(&mut self, stream: &dyn Stream, marker: MarkerId) -> Result<()> {
+        self.flush_through(marker)?;
+        let event = self.recorder.event(marker);
+        event.map_or(Ok(()), |event| stream.wait_event(event))
+    }
+
+    pub(super) fn lend(&mut self, marker: MarkerId) -> Result<Option<Arc<dyn TimingEvent>>> {
+        self.flush_through(marker)?;
+        Ok(self.recorder.lend(marker))
+    }
+
+    /// Sees that `marker` has been handed to the device.
+    #[inline]
+    pub(super) fn flush_through(&mut self, marker: MarkerId) -> Result<()> {
+        if marker >= self.flushed_before {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn flush(&mut self) -> Result<()> {
+        if self.clock.domain().quirks().batches {
+            self.recorder.stream().flush()?;
+            self.clock.traffic().note();
+            self.flushed_before = self.recorder.next_id();
+        }
+        Ok(())
+    }
+
+    /// Reads markers back, up to and including `target`.
+    pub(super) fn read(&mut self, target: MarkerId, errors: &AsyncErrors) -> Progress {
+        if self.recorder.oldest_id() < self.timed_before {
+            self.recorder.begin_reading();
+        }
+        while self.recorder.oldest_id() <= target {
+            if let Some(Entry::Wait(node)) = self.recorder.payloads().next()
+                && node.outcome().is_none()
+            {
+                return Progress::Needs(Arc::clone(node));
+            }
+            let start = self.start_of(self.recorder.oldest_id());
+            match self.recorder.confirm_next(self.floor) {
+                None => return Progress::Pending,
+                Some((Entry::Wait(node), _)) => self.pass_wait(&node, errors),
+                Some((Entry::Start, reading)) => self.pass_marker(&reading),
+                Some((Entry::End(end), reading)) => {
+                    self.pass_marker(&reading);
+                    self.finish(end, start, reading, errors);
+                }
+            }
+        }
+        Progress::Reached
+    }
+
+    /// The start of the command that `marker` ends, if that command is the one running.
+    #[inline]
+    pub(super) fn start_of(&mut self, marker: MarkerId) -> Option<Result<Placement>> {
+        let Entry::End(end) = self.recorder.payloads().next()? else {
+            return None;
+        };
+        if marker != self.recorder.oldest_id() || !matches!(end.start, Start::Own | Start::Shared) {
+            return None;
+        }
+        let enqueued = end.enqueued;
+        Some(match &self.last_error {
+            Some(error) => Err(error.clone()),
+            None => self.recorder.start_from_last(enqueued),
+        })
+    }
+
+    fn pass_wait(&mut self, dependency: &Node, errors: &AsyncErrors) {
+        self.floor = Placement::later(self.floor, dependency.reached());
+        if dependency.failure().is_some() {
+            // The stream may wait for ever on a dead device, so its markers cannot be relied on.
+            for End { node, .. } in self.ends() {
+                if let Some(error) = node.failed_dependency() {
+                    errors.fail(node, error);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn pass_marker(&mut self, reading: &Reading) {
+        match reading {
+            Reading::Reached(Ok(placement)) => {
+                (self.floor, self.last_error) = (Some(*placement), None);
+            }
+            Reading::Reached(Err(error)) | Reading::Failed(error) => {
+                self.last_error = Some(error.clone());
+            }
+        }
+    }
+
+    #[inline]
+    fn finish(
+        &mut self,
+        end: End,
+        start: Option<Result<Placement>>,
+        reading: Reading,
+        errors: &AsyncErrors,
+    ) {
+        match (end.node.failed_dependency(), reading) {
+            (Some(error), _) | (None, Reading::Failed(error)) => errors.fail(&end.node, error),
+            (None, Reading::Reached(placed)) => end.node.settle(|| match end.start {
+                Start::Untimed(cause) => Outcome::untimed(cause, self.floor),
+                _ => Outcome::Complete {
+                    timing: end.timing(start, placed),
+                    reached: self.floor,
+                },
+            }),
+        }
+        if let Some(node) = self.last_finished.replace(end.node) {
+            if self.finished.len() == POOL_LIMIT {
+                self.finished.pop_front();
+            }
+            self.finished.push_back(node);
+        }
+    }
+}
+
+impl End {
+    #[inline]
+    fn timing(&self, start: Option<Result<Placement>>, end: Result<Placement>) -> Result<Timing> {
+        let end = end?;
+        let submit = match self.node.info.kind {
+            EventKind::Tag => end.time,
+            _ => self.node.submit,
+        };
+        let start = start.unwrap_or(Ok(end))?;
+        Ok(Timing::new(submit, start, end, self.start == Start::Shared))
+    }
+}
+
+/// No handle to these nodes is left, but other queues' markers may wait to be placed after them.
+impl Drop for Books {
+    fn drop(&mut self) {
+        for entry in self.recorder.abandon() {
+            if let Entry::End(End { node, .. }) = entry {
+                node.settle(|| Outcome::untimed(ErrorKind::Abandoned, self.floor));
+            }
+        }
+    }
+}
