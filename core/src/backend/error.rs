@@ -115,8 +115,8 @@ pub enum ErrorKind {
     /// The span was given up before its end.
     #[error("the span was abandoned; end it to get its time")]
     Abandoned,
-    /// The profiler was off or paused, or did not sample the span.
-    #[error("the profiler was off or paused, or did not sample the span; time every span")]
+    /// The span got no markers, as when the profiler was off or did not sample it.
+    #[error("the span got no markers; see the profiler's sampling setting and its counts")]
     NotTimed,
     /// One of the profiler's limits was reached.
     #[error("a limit was reached; collect more often, or raise it")]

@@ -34,6 +34,11 @@ impl Series {
         })
     }
 
+    #[inline]
+    pub(super) fn count_sampled_out(&self) {
+        self.sampled_out.fetch_add(1, Ordering::Relaxed);
+    }
+
     pub(super) fn count_lost(&self) {
         self.lost.fetch_add(1, Ordering::Relaxed);
     }

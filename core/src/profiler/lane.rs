@@ -1,30 +1,22 @@
-//! One stream's spans, from their beginning until they are collected.
+//! One stream's spans and their markers.
 
 use std::num::NonZeroU64;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use slab::Slab;
-use smallvec::SmallVec;
-
+use super::batch::Batch;
 use super::budget::MarkerCost;
 use super::labels::Series;
+use super::pending::{Outcome, PendingSpans, Slot, Stage};
 use super::record::Attachments;
-use super::{Counts, Doorbell, HostThread, Limits, Record, SpanId, Unfinished, Value};
-use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp};
+use super::{Counts, Doorbell, HostThread, Limits, Shared, SpanId, Unfinished, Value};
+use crate::backend::{Error, ErrorKind, EventOptions, Stream, Timestamp};
 use crate::clock::Clock;
-use crate::recorder::{MarkerId, Placement, Recorder, Role, Timing};
+use crate::recorder::{MarkerId, Placement, Recorder, Role};
 
 /// Span ids are taken from the profiler this many at a time.
 const ID_BLOCK: u64 = 1 << 10;
-
-/// A pending span's place in its lane.
-pub(super) type Slot = u32;
-
-/// Where a watched span's outcome is left.
-pub(super) type Outcome = Arc<OnceLock<Result<Timing>>>;
 
 /// A span that is about to begin.
 pub(super) struct NewSpan<'a> {
@@ -33,50 +25,32 @@ pub(super) struct NewSpan<'a> {
     pub(super) weight: f32,
     pub(super) attachments: Option<Attachments>,
     pub(super) is_timestamp: bool,
-    /// The overhead budget wants to know what its markers cost.
-    pub(super) metered: bool,
+    /// The span that ends on its start marker.
+    pub(super) follows: Option<Slot>,
 }
 
-/// A span whose start marker is recorded.
-pub(super) struct Begun {
-    pub(super) slot: Slot,
-    pub(super) id: SpanId,
-    pub(super) submit: Timestamp,
-    pub(super) marker_cost: Duration,
-}
-
-/// What happens at one marker.
+/// What happens at one marker. With neither, it only measures the gap to the next.
 #[derive(Clone, Copy, Default)]
 struct Boundary {
     ends: Option<Slot>,
     starts: Option<Slot>,
 }
 
-struct PendingSpan {
-    record: Record,
-    /// `None` until the start marker is read back.
-    start: Option<Result<Placement, ErrorKind>>,
-    ended: bool,
-    outcome: Option<Outcome>,
-}
-
 pub(super) struct Lane {
     recorder: Recorder<Boundary>,
     clock: Arc<Clock>,
-    spans: Slab<PendingSpan>,
-    finished: Vec<Record>,
-    limit: usize,
+    spans: PendingSpans,
     /// Spans that the host has begun and not ended.
     open: usize,
     /// Spans whose start is read back and whose end is not.
     running: usize,
-    /// No span in `spans` starts before this.
+    /// No unfinished span starts before this.
     horizon: Timestamp,
     ids: Range<u64>,
     counts: Counts,
     last_error: Option<(Timestamp, Error)>,
     marker_cost: MarkerCost,
-    /// The time of the marker just read, if it was recorded only to measure the gap to the next.
+    /// The time of the marker just read, if it only measures the gap to the next.
     gap_from: Option<Timestamp>,
     /// While set, no driver call is made.
     pub(super) paused: bool,
@@ -90,9 +64,7 @@ impl Lane {
         Self {
             recorder: Recorder::new(Arc::clone(clock), stream, options, limits.pooled_events),
             clock: Arc::clone(clock),
-            spans: Slab::new(),
-            finished: Vec::new(),
-            limit: limits.pending_spans.min(Slot::MAX as usize),
+            spans: PendingSpans::new(limits.pending_spans),
             open: 0,
             running: 0,
             horizon: Timestamp::ZERO,
@@ -106,76 +78,88 @@ impl Lane {
         }
     }
 
-    /// Begins `span` and, on the same marker, ends the one in `ends`.
+    /// Begins `span`, or else counts why not. Either way, the span that it follows ends.
     #[inline]
-    pub(super) fn begin(
-        &mut self,
-        span: NewSpan<'_>,
-        ends: Option<Slot>,
-        next_id: &AtomicU64,
-    ) -> Result<Begun, ErrorKind> {
+    pub(super) fn begin(&mut self, span: NewSpan<'_>, shared: &Shared) -> Option<(Slot, SpanId)> {
         self.counts.begun += 1;
-        let slot = self.spans.vacant_key() as Slot;
-        let marked = if self.pending() >= self.limit {
-            Err(ErrorKind::LimitReached)
-        } else {
-            self.mark_start(&span, slot, ends)
-        };
-        let submit = marked.inspect_err(|&cause| {
-            self.counts.count_loss(cause);
+        let Some(slot) = self.spans.take_slot(span.series) else {
             span.series.count_lost();
-            if let Some(slot) = ends {
-                self.end(slot, None, None);
+            self.refuse(ErrorKind::LimitReached, span.follows);
+            return None;
+        };
+        let boundary = Boundary {
+            ends: if span.is_timestamp {
+                Some(slot)
+            } else {
+                span.follows
+            },
+            starts: Some(slot),
+        };
+        let marked = if shared.sampler.is_budgeted() {
+            self.mark_on_budget(boundary, span.weight, shared)
+        } else {
+            self.mark(
+                Role {
+                    starts: true,
+                    in_span: self.open > 0,
+                },
+                boundary,
+            )
+        };
+        let submit = match marked {
+            Ok(submit) => submit,
+            Err(cause) => {
+                self.spans.discard(slot, cause);
+                self.refuse(cause, span.follows);
+                return None;
             }
-        })?;
+        };
 
-        if let Some(ended) = ends {
+        if let Some(ended) = span.follows {
             self.close(ended);
         }
-        if self.spans.is_empty() {
+        if self.spans.len() == 1 {
             self.horizon = submit;
         }
         self.open += usize::from(!span.is_timestamp);
-        let mut marker_cost = Duration::ZERO;
-        if span.metered {
-            let took = self.clock.domain().host().now() - submit;
-            marker_cost = self.marker_cost.note_record(took);
-        }
-        let id = self.take_id(next_id);
-        let unplaced = Placement::default();
-        self.spans.insert(PendingSpan {
-            record: Record {
-                timing: Timing::new(submit, unplaced, unplaced, ends.is_some()),
-                id,
-                parent: span.parent,
-                weight: span.weight,
-                thread: HostThread::current(),
-                is_timestamp: span.is_timestamp,
-                series: Arc::clone(span.series),
-                values: SmallVec::new(),
-                attachments: span.attachments,
-            },
-            start: None,
-            ended: span.is_timestamp,
-            outcome: None,
-        });
-        Ok(Begun {
-            slot,
-            id,
-            submit,
-            marker_cost,
-        })
+        let id = self.take_id(shared);
+        let pending = &mut self.spans[slot];
+        pending.start = Err(ErrorKind::NotReady);
+        pending.stage = if span.is_timestamp {
+            Stage::Ended
+        } else {
+            Stage::Open
+        };
+        let record = &mut pending.record;
+        record.timing.submit = submit;
+        record.timing.shared_start = span.follows.is_some();
+        record.id = id;
+        record.parent = span.parent;
+        record.weight = span.weight;
+        record.thread = HostThread::current();
+        record.is_timestamp = span.is_timestamp;
+        record.attachments = span.attachments;
+        Some((slot, id))
     }
 
-    #[inline]
-    fn mark_start(
+    #[cold]
+    fn refuse(&mut self, cause: ErrorKind, follows: Option<Slot>) {
+        self.counts.count_loss(cause);
+        if let Some(slot) = follows {
+            self.end(slot, None);
+        }
+    }
+
+    /// Records a start marker, and charges the budget for what markers cost on this stream.
+    #[inline(never)]
+    fn mark_on_budget(
         &mut self,
-        span: &NewSpan<'_>,
-        slot: Slot,
-        ends: Option<Slot>,
+        boundary: Boundary,
+        weight: f32,
+        shared: &Shared,
     ) -> Result<Timestamp, ErrorKind> {
         let mut in_span = self.open > 0;
-        if span.metered && self.marker_cost.wants_gap() {
+        if self.marker_cost.wants_gap() {
             self.mark(
                 Role {
                     starts: false,
@@ -185,23 +169,24 @@ impl Lane {
             )?;
             in_span = true;
         }
-        let boundary = Boundary {
-            ends: if span.is_timestamp { Some(slot) } else { ends },
-            starts: Some(slot),
-        };
-        self.mark(
+        let submit = self.mark(
             Role {
                 starts: true,
                 in_span,
             },
             boundary,
-        )
+        )?;
+        let cost = self
+            .marker_cost
+            .note_record(self.clock.domain().host().now() - submit);
+        shared.sampler.charge(submit, weight, cost);
+        Ok(submit)
     }
 
     /// Ends a span with a marker, or else for the reason in `give_up`.
     #[inline]
-    pub(super) fn end(&mut self, slot: Slot, give_up: Option<ErrorKind>, outcome: Option<Outcome>) {
-        self.close(slot).outcome = outcome;
+    pub(super) fn end(&mut self, slot: Slot, give_up: Option<ErrorKind>) {
+        self.close(slot);
         let boundary = Boundary {
             ends: Some(slot),
             starts: None,
@@ -218,11 +203,9 @@ impl Lane {
     }
 
     #[inline]
-    fn close(&mut self, slot: Slot) -> &mut PendingSpan {
+    fn close(&mut self, slot: Slot) {
         self.open -= 1;
-        let span = &mut self.spans[slot as usize];
-        span.ended = true;
-        span
+        self.spans[slot].stage = Stage::Ended;
     }
 
     #[inline]
@@ -230,22 +213,24 @@ impl Lane {
         if self.paused {
             return Err(ErrorKind::NotTimed);
         }
-        let submit = self.recorder.mark(role, boundary);
         self.wake_collector();
-        submit.map_err(|error| self.note_error(error))
+        self.recorder
+            .mark(role, boundary)
+            .map_err(|error| self.note_error(error))
     }
 
     #[inline]
     fn wake_collector(&mut self) {
-        if let Some(doorbell) = self.sleeper.take() {
+        if let Some(doorbell) = &self.sleeper {
             doorbell.ring();
+            self.sleeper = None;
         }
     }
 
     #[inline]
-    fn take_id(&mut self, next_id: &AtomicU64) -> SpanId {
+    fn take_id(&mut self, shared: &Shared) -> SpanId {
         let id = self.ids.next().unwrap_or_else(|| {
-            let first = next_id.fetch_add(ID_BLOCK, Ordering::Relaxed);
+            let first = shared.next_id.fetch_add(ID_BLOCK, Ordering::Relaxed);
             self.ids = first + 1..first + ID_BLOCK;
             first
         });
@@ -265,11 +250,16 @@ impl Lane {
     }
 
     pub(super) fn set_value(&mut self, slot: Slot, key: &'static str, value: Value) {
-        let values = &mut self.spans[slot as usize].record.values;
+        let values = &mut self.spans[slot].record.values;
         match values.iter_mut().find(|(known, _)| *known == key) {
             Some((_, known)) => *known = value,
             None => values.push((key, value)),
         }
+    }
+
+    /// Where the outcome of a span that is still open will be left.
+    pub(super) fn watch(&mut self, slot: Slot) -> Outcome {
+        Arc::clone(self.spans[slot].outcome.insert(Outcome::default()))
     }
 
     /// Reads back up to `limit` markers that have completed, and returns how many there were.
@@ -279,78 +269,55 @@ impl Lane {
         }
         self.recorder.begin_reading();
         for read in 0..limit {
-            let Some((boundary, placed)) = self.recorder.read_next(None) else {
-                return read;
-            };
-            let placed = placed.map_err(|error| self.note_error(error));
-            self.pass(boundary, placed);
+            match self.recorder.read_next(None) {
+                Some((boundary, Ok(placed))) => self.pass(boundary, Ok(placed)),
+                Some((boundary, Err(error))) => self.pass_failed(boundary, error),
+                None => return read,
+            }
         }
         limit
     }
 
-    #[inline]
+    #[cold]
+    fn pass_failed(&mut self, boundary: Boundary, error: Error) {
+        let cause = self.note_error(error);
+        self.pass(boundary, Err(cause));
+    }
+
+    #[allow(clippy::inline_always, reason = "keeps the placement in registers")]
+    #[inline(always)]
     fn pass(&mut self, boundary: Boundary, placed: Result<Placement, ErrorKind>) {
         let time = placed.ok().map(|placed| placed.time);
-        let gap_from = self.gap_from.take();
         if let Some(slot) = boundary.starts {
-            self.spans[slot as usize].start = Some(placed);
-            if let Some((from, to)) = gap_from.zip(time) {
+            self.spans[slot].start = placed;
+            if let Some((from, to)) = self.gap_from.take().zip(time) {
                 self.marker_cost.note_gap(to - from);
             }
-        } else if boundary.ends.is_none() {
-            self.gap_from = time;
+        } else {
+            self.gap_from = time.filter(|_| boundary.ends.is_none());
         }
 
         let starts = usize::from(boundary.starts.is_some());
         self.running += starts;
         if let Some(slot) = boundary.ends {
             self.running -= 1;
-            self.finish(slot, placed);
+            if let Err(cause) = self.spans.finish(slot, placed) {
+                self.counts.count_loss(cause);
+            }
         }
         if self.running <= starts {
             self.horizon = self.horizon.max(time.unwrap_or_default());
         }
     }
 
-    #[inline]
-    fn finish(&mut self, slot: Slot, end: Result<Placement, ErrorKind>) {
-        let PendingSpan {
-            mut record,
-            start,
-            outcome,
-            ..
-        } = self.spans.remove(slot as usize);
-        let Timing {
-            submit,
-            shared_start,
-            ..
-        } = record.timing;
-        let start = start.unwrap_or(Err(ErrorKind::NeverRecorded));
-        let timing = start.and_then(|start| Ok(Timing::new(submit, start, end?, shared_start)));
-        if let Some(outcome) = outcome {
-            outcome.get_or_init(|| timing.map_err(|kind| Error::new(kind, "time a span")));
+    /// Moves the finished spans to `batch`, and returns a time before which none of the rest start.
+    pub(super) fn deliver(&mut self, batch: &mut Batch) -> Timestamp {
+        self.counts.delivered += self.spans.deliver(batch) as u64;
+        if self.spans.len() == 0 {
+            Timestamp::MAX
+        } else {
+            self.horizon
         }
-        match timing {
-            Ok(timing) => {
-                record.timing = timing;
-                self.finished.push(record);
-            }
-            Err(cause) => {
-                self.counts.count_loss(cause);
-                record.series.count_lost();
-            }
-        }
-    }
-
-    /// Moves the finished spans to `records`.
-    pub(super) fn deliver(&mut self, records: &mut Vec<Record>) {
-        self.counts.delivered += self.finished.len() as u64;
-        records.append(&mut self.finished);
-    }
-
-    /// A time before which no undelivered span starts, if there are any.
-    pub(super) fn horizon(&self) -> Option<Timestamp> {
-        (!self.spans.is_empty()).then_some(self.horizon)
     }
 
     /// Hands the markers recorded so far to the device, and returns the id of the next.
@@ -375,17 +342,23 @@ impl Lane {
 
     /// Whether there is nothing to read back or deliver.
     pub(super) fn is_idle(&self) -> bool {
-        self.recorder.is_idle() && self.finished.is_empty()
+        self.recorder.is_idle() && !self.spans.has_finished()
     }
 
-    #[inline]
-    fn pending(&self) -> usize {
-        self.spans.len() + self.finished.len()
+    pub(super) fn has_open_spans(&self) -> bool {
+        self.open > 0
+    }
+
+    /// Whether the span `id` is open in `slot`.
+    pub(super) fn holds(&self, slot: Slot, id: SpanId) -> bool {
+        self.spans
+            .get(slot)
+            .is_some_and(|span| span.record.id == id)
     }
 
     pub(super) fn counts(&self) -> Counts {
         Counts {
-            pending: self.pending() as u64,
+            pending: self.spans.len() as u64,
             ..self.counts
         }
     }
@@ -395,12 +368,6 @@ impl Lane {
     }
 
     pub(super) fn unfinished(&self) -> impl Iterator<Item = Unfinished> {
-        self.spans.iter().map(|(_, span)| Unfinished {
-            series: Arc::clone(&span.record.series),
-            id: span.record.id,
-            submit: span.record.timing.submit,
-            start: span.start.and_then(Result::ok).map(|start| start.time),
-            ended: span.ended,
-        })
+        self.spans.unfinished().map(Unfinished::of)
     }
 }

@@ -6,8 +6,10 @@
 //! A span is the stream's time between two markers. That is a few microseconds more than the
 //! kernels inside it took, plus any time for which the stream sat idle.
 
-// Locks are taken in this order: ledger, a track's per-thread lanes, registry, lane, clock.
+// Locks are taken in this order: ledger, a track's per-thread lanes, registry, lane, then the
+// budget or the clock.
 
+mod batch;
 mod budget;
 mod builder;
 mod counts;
@@ -15,6 +17,8 @@ mod doorbell;
 mod labels;
 mod lane;
 mod limits;
+mod nesting;
+mod pending;
 mod recent;
 mod record;
 mod registry;
@@ -35,6 +39,8 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use self::batch::Batch;
+pub use self::batch::{IntoRecords, Records};
 use self::builder::Hook;
 pub use self::builder::ProfilerBuilder;
 pub use self::counts::Counts;
@@ -42,7 +48,7 @@ pub(crate) use self::doorbell::Doorbell;
 use self::lane::Lane;
 pub use self::limits::Limits;
 use self::recent::Recent;
-pub use self::record::{IntoRecords, Record, Records, SpanId};
+pub use self::record::{Record, SpanId};
 use self::registry::{Registry, SharedLane};
 use self::sampling::Sampler;
 pub use self::sampling::Sampling;
@@ -79,7 +85,7 @@ struct Shared {
     next_id: AtomicU64,
     registry: Mutex<Registry>,
     ledger: Mutex<Ledger>,
-    spare_records: Mutex<Vec<Record>>,
+    spare_batch: Mutex<Batch>,
 }
 
 /// What collecting adds to. Its lock makes collections take turns.
@@ -145,7 +151,7 @@ impl Profiler {
                 lanes: Vec::new(),
                 turn: 0,
             }),
-            spare_records: Mutex::default(),
+            spare_batch: Mutex::default(),
         };
         shared.sampler.set(builder.sampling)?;
         shared.registry.lock().add_clock(clock);
@@ -207,12 +213,9 @@ impl Profiler {
     /// one if it shares a boundary.
     pub fn collect_at_most(&self, mut markers: usize) -> Records<'_> {
         let shared = &*self.0;
-        let home = &shared.spare_records;
+        let home = &shared.spare_batch;
         let Some(mut ledger) = shared.lock(&shared.ledger) else {
-            return Records {
-                records: Vec::new(),
-                home,
-            };
+            return Records::new(Batch::default(), home);
         };
         let Ledger {
             statistics,
@@ -220,7 +223,7 @@ impl Profiler {
             lanes,
             turn,
         } = &mut *ledger;
-        let mut records = std::mem::take(&mut *home.lock());
+        let mut batch = std::mem::take(&mut *home.lock());
 
         let now = shared.host().now();
         lanes.clone_from(&shared.registry.lock().lanes);
@@ -230,21 +233,21 @@ impl Profiler {
         }
         let mut horizon = now;
         for lane in lanes.drain(..) {
-            let mut lane_horizon = None;
+            let mut lane_horizon = now;
             markers -= read_back(&lane, markers, |lane| {
-                lane.deliver(&mut records);
-                lane_horizon = lane.horizon();
+                lane_horizon = lane.deliver(&mut batch);
             });
-            horizon = horizon.min(lane_horizon.unwrap_or(now));
+            horizon = horizon.min(lane_horizon);
         }
 
+        let records = Records::new(batch, home);
         statistics.add(&records, horizon);
         recent.add(&records, now);
         shared.registry.lock().retire_lanes();
         if shared.sampler.is_budgeted() {
             shared.sampler.charge(now, 0.0, Duration::ZERO);
         }
-        Records { records, home }
+        records
     }
 
     /// **Blocks** until every span that has ended is finished, then [collects](Self::collect).

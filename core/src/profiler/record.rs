@@ -1,15 +1,13 @@
 use std::any::Any;
 use std::num::NonZeroU64;
-use std::ops::Deref;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::labels::Series;
 use super::{HostThread, TrackInfo, Value};
-use crate::backend::DeviceInfo;
-use crate::recorder::Timing;
+use crate::backend::{DeviceInfo, Timestamp};
+use crate::recorder::{Placement, Timing};
 
 /// What the profiler's [hooks](super::ProfilerBuilder::attach) gave when a span began.
 pub(super) type Attachments = Arc<[Box<dyn Any + Send + Sync>]>;
@@ -71,70 +69,49 @@ impl Record {
         let mut attachments = self.attachments.as_deref()?.iter();
         attachments.find_map(|attachment| attachment.downcast_ref())
     }
-}
 
-/// The spans that one [`collect`](super::Profiler::collect) delivered, in stream order within each
-/// track. Dropping it hands its memory back for the next.
-#[derive(Debug)]
-pub struct Records<'a> {
-    pub(super) records: Vec<Record>,
-    pub(super) home: &'a Mutex<Vec<Record>>,
-}
-
-impl Deref for Records<'_> {
-    type Target = [Record];
-
-    fn deref(&self) -> &[Record] {
-        &self.records
+    /// A record to be filled in.
+    pub(super) fn blank(series: &Arc<Series>) -> Self {
+        let unplaced = Placement::default();
+        Self {
+            timing: Timing::new(Timestamp::ZERO, unplaced, unplaced, false),
+            id: SpanId(NonZeroU64::MAX),
+            parent: None,
+            weight: 0.0,
+            thread: HostThread::current(),
+            is_timestamp: false,
+            series: Arc::clone(series),
+            values: SmallVec::new(),
+            attachments: None,
+        }
     }
-}
 
-impl Drop for Records<'_> {
-    fn drop(&mut self) {
-        self.records.clear();
-        if let Some(mut home) = self.home.try_lock()
-            && home.capacity() < self.records.capacity()
-        {
-            std::mem::swap(&mut *home, &mut self.records);
+    #[inline]
+    pub(super) fn has_extras(&self) -> bool {
+        self.attachments.is_some() || !self.values.is_empty()
+    }
+
+    pub(super) fn clear_extras(&mut self) {
+        self.attachments = None;
+        self.values.clear();
+    }
+
+    /// Moves `source` into this record, which has no extras, and leaves `source` with none.
+    ///
+    /// Records are overwritten and never moved whole: most of one is room for values, and a swap
+    /// of the series spares its reference count.
+    #[inline]
+    pub(super) fn take_from(&mut self, source: &mut Self) {
+        self.timing = source.timing;
+        self.id = source.id;
+        self.parent = source.parent;
+        self.weight = source.weight;
+        self.thread = source.thread;
+        self.is_timestamp = source.is_timestamp;
+        std::mem::swap(&mut self.series, &mut source.series);
+        if source.has_extras() {
+            std::mem::swap(&mut self.values, &mut source.values);
+            self.attachments = source.attachments.take();
         }
     }
 }
-
-impl<'a> IntoIterator for &'a Records<'_> {
-    type Item = &'a Record;
-    type IntoIter = std::slice::Iter<'a, Record>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.records.iter()
-    }
-}
-
-impl<'a> IntoIterator for Records<'a> {
-    type Item = Record;
-    type IntoIter = IntoRecords<'a>;
-
-    fn into_iter(mut self) -> IntoRecords<'a> {
-        self.records.reverse();
-        IntoRecords { reversed: self }
-    }
-}
-
-/// Moves the records out of [`Records`].
-#[derive(Debug)]
-pub struct IntoRecords<'a> {
-    reversed: Records<'a>,
-}
-
-impl Iterator for IntoRecords<'_> {
-    type Item = Record;
-
-    fn next(&mut self) -> Option<Record> {
-        self.reversed.records.pop()
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.reversed.len(), Some(self.reversed.len()))
-    }
-}
-
-impl ExactSizeIterator for IntoRecords<'_> {}

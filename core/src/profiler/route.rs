@@ -1,14 +1,19 @@
 //! Leads from a track to the lane of the stream that its handle names on the calling thread.
 
 use std::sync::{Arc, Weak};
-use std::thread::ThreadId;
 
 use parking_lot::Mutex;
 
-use super::Shared;
+use super::pending::Slot;
 use super::registry::SharedLane;
+use super::{Shared, SpanId};
 use crate::backend::{Result, Stream};
 use crate::clock::Clock;
+
+thread_local! {
+    /// Its address names the thread, and it dies with the thread.
+    static THIS_THREAD: Arc<()> = Arc::new(());
+}
 
 pub(super) enum Route {
     Fixed(SharedLane),
@@ -19,18 +24,7 @@ pub(super) enum Route {
 pub(super) struct PerThread {
     clock: Arc<Clock>,
     stream: Box<dyn Fn() -> Box<dyn Stream> + Send + Sync>,
-    /// Each with a pointer that dies with its thread.
-    lanes: Mutex<Vec<(Weak<ThreadId>, ThreadLane)>>,
-}
-
-#[derive(Clone)]
-pub(super) struct ThreadLane {
-    pub(super) lane: SharedLane,
-    thread: ThreadId,
-}
-
-thread_local! {
-    static ALIVE: Arc<ThreadId> = Arc::new(std::thread::current().id());
+    lanes: Mutex<Vec<(Weak<()>, SharedLane)>>,
 }
 
 impl Route {
@@ -52,30 +46,37 @@ impl Route {
 
 impl PerThread {
     /// The calling thread's lane; `None` past the limit on streams, or if the thread is exiting.
-    pub(super) fn lane(&self, shared: &Shared) -> Option<ThreadLane> {
-        let alive = ALIVE.try_with(Arc::clone).ok()?;
-        let mut lanes = self.lanes.lock();
-        if let Some((_, lane)) = lanes.iter().find(|(_, lane)| lane.thread == *alive) {
-            return Some(lane.clone());
-        }
-        lanes.retain(|(thread, _)| thread.strong_count() > 0);
-        let lane = shared
-            .registry
-            .lock()
-            .add_lane(&self.clock, (self.stream)(), &shared.limits);
-        let lane = ThreadLane {
-            lane: lane.ok()?,
-            thread: *alive,
-        };
-        lanes.push((Arc::downgrade(&alive), lane.clone()));
-        Some(lane)
+    pub(super) fn lane_here(&self, shared: &Shared) -> Option<SharedLane> {
+        self.known_lane_here().or_else(|| {
+            let thread = THIS_THREAD.try_with(Arc::downgrade).ok()?;
+            let mut lanes = self.lanes.lock();
+            // A token may outlive the thread that began it.
+            lanes
+                .retain(|(thread, lane)| thread.strong_count() > 0 || lane.lock().has_open_spans());
+            let mut registry = shared.registry.lock();
+            let lane = registry
+                .add_lane(&self.clock, (self.stream)(), &shared.limits)
+                .ok()?;
+            lanes.push((thread, Arc::clone(&lane)));
+            Some(lane)
+        })
     }
-}
 
-impl ThreadLane {
-    pub(super) fn is_current(&self) -> bool {
-        ALIVE
-            .try_with(|alive| **alive == self.thread)
-            .unwrap_or(false)
+    fn known_lane_here(&self) -> Option<SharedLane> {
+        let here = THIS_THREAD.try_with(Arc::as_ptr).ok()?;
+        let lanes = self.lanes.lock();
+        let (_, lane) = lanes.iter().find(|(thread, _)| thread.as_ptr() == here)?;
+        Some(Arc::clone(lane))
+    }
+
+    /// The lane of an open span, and whether that is the calling thread's.
+    pub(super) fn lane_of(&self, slot: Slot, id: SpanId) -> Option<(SharedLane, bool)> {
+        let holds = |lane: &SharedLane| lane.lock().holds(slot, id);
+        if let Some(lane) = self.known_lane_here().filter(holds) {
+            return Some((lane, true));
+        }
+        let lanes = self.lanes.lock();
+        let (_, lane) = lanes.iter().find(|(_, lane)| holds(lane))?;
+        Some((Arc::clone(lane), false))
     }
 }

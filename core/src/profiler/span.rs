@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::track::{Open, Shape, TrackState};
-use super::{SpanId, Value, Watch, thread};
+use super::{SpanId, Value, Watch, nesting};
 use crate::backend::ErrorKind;
 
 /// An open span that ends when it is dropped, from [`Track::span`](super::Track::span).
@@ -22,66 +22,96 @@ pub struct Span<'a> {
 
 impl<'a> Span<'a> {
     #[inline]
-    pub(super) fn enter(track: &'a TrackState, open: Option<Open>) -> Self {
-        if let Some(open) = &open {
-            thread::enter(track.profiler_key(), open.own);
-        }
+    pub(super) fn begin(track: &'a TrackState, label: &str) -> Self {
         Self {
             track,
-            open,
+            open: if track.is_off() {
+                None
+            } else {
+                enter(track, label, None)
+            },
             on_one_thread: PhantomData,
         }
-    }
-
-    #[inline]
-    fn exit(&mut self) -> Option<Open> {
-        let open = self.open.take()?;
-        thread::exit(self.track.profiler_key(), open.own);
-        Some(open)
     }
 
     /// Ends the span.
     #[inline]
     pub fn end(mut self) {
-        end(self.track, self.exit(), None);
+        if let Some(open) = self.open.take() {
+            exit(self.track, open, None);
+        }
     }
 
     /// Ends the span and begins its sibling on the same marker, which halves the cost.
     #[inline]
     pub fn next(mut self, label: &str) -> Self {
-        let open = self.exit();
-        Self::enter(self.track, next(self.track, open, label))
+        if self.open.is_some() || !self.track.is_off() {
+            self.open = enter(self.track, label, self.open.take());
+        }
+        self
     }
 
     /// Ends the span, and returns a way to its own result.
     pub fn end_and_watch(mut self) -> Watch {
-        Watch::end(self.track, self.exit())
+        let key = self.track.profiler_key();
+        Watch::end(
+            self.track,
+            self.open.take().inspect(|&open| nesting::exit(key, open)),
+        )
     }
 
     /// Gives the span up, as when its work could not be launched. No time is reported.
     pub fn abandon(mut self) {
-        end(self.track, self.exit(), Some(ErrorKind::Abandoned));
+        if let Some(open) = self.open.take() {
+            exit(self.track, open, Some(ErrorKind::Abandoned));
+        }
     }
 
     /// Notes a value on the span, in place of any that `key` had. Three fit without allocating.
+    #[inline]
     pub fn set(&self, key: &'static str, value: impl Into<Value>) {
-        set(self.track, self.open.as_ref(), key, value);
+        set(self.track, self.open, key, value);
     }
 
     /// The id that its record will have, if it is being timed.
     pub fn id(&self) -> Option<SpanId> {
-        self.open.as_ref()?.own.span
+        self.open?.id
     }
 }
 
 impl Drop for Span<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.open.is_some() {
-            let give_up = std::thread::panicking().then_some(ErrorKind::Abandoned);
-            end(self.track, self.exit(), give_up);
+        if let Some(open) = self.open {
+            exit(
+                self.track,
+                open,
+                std::thread::panicking().then_some(ErrorKind::Abandoned),
+            );
         }
     }
+}
+
+/// Begins a guard's span, in place of `previous` if there is one.
+#[inline(never)]
+fn enter(track: &TrackState, label: &str, previous: Option<Open>) -> Option<Open> {
+    let key = track.profiler_key();
+    if let Some(previous) = previous {
+        nesting::exit(key, previous);
+    }
+    let open = track.begin(
+        label,
+        track.innermost(),
+        previous.map_or(Shape::Span, Shape::After),
+    )?;
+    nesting::enter(key, open);
+    Some(open)
+}
+
+#[inline(never)]
+fn exit(track: &TrackState, open: Open, give_up: Option<ErrorKind>) {
+    nesting::exit(track.profiler_key(), open);
+    track.end(open, give_up);
 }
 
 /// An open span that is `Send + 'static`, from [`Track::start`](super::Track::start).
@@ -90,29 +120,35 @@ impl Drop for Span<'_> {
 #[must_use = "the span is abandoned unless it is ended"]
 pub struct SpanToken {
     track: Arc<TrackState>,
+    parent: Option<Open>,
     /// `None` if the profiler was off, and once the span has ended.
     open: Option<Open>,
 }
 
 impl SpanToken {
-    #[inline]
-    pub(super) fn new(track: &Arc<TrackState>, open: Option<Open>) -> Self {
+    pub(super) fn begin(track: &Arc<TrackState>, label: &str, parent: Option<Open>) -> Self {
         Self {
             track: Arc::clone(track),
-            open,
+            parent,
+            open: track.begin(label, parent, Shape::Span),
         }
     }
 
     /// Ends the span.
     #[inline]
     pub fn end(mut self) {
-        end(&self.track, self.open.take(), None);
+        if let Some(open) = self.open.take() {
+            self.track.end(open, None);
+        }
     }
 
     /// Ends the span and begins its sibling on the same marker, which halves the cost.
-    #[inline]
     pub fn next(mut self, label: &str) -> Self {
-        self.open = next(&self.track, self.open.take(), label);
+        self.open = self.track.begin(
+            label,
+            self.parent,
+            self.open.map_or(Shape::Span, Shape::After),
+        );
         self
     }
 
@@ -123,58 +159,37 @@ impl SpanToken {
 
     /// Begins a span that is nested in this one, on the same track.
     pub fn child(&self, label: &str) -> Self {
-        let parent = self.open.as_ref().map(|open| open.own);
-        Self::new(&self.track, self.track.begin(label, parent, Shape::Span))
+        Self::begin(&self.track, label, self.open)
     }
 
     /// Notes a value on the span, in place of any that `key` had. Three fit without allocating.
+    #[inline]
     pub fn set(&self, key: &'static str, value: impl Into<Value>) {
-        set(&self.track, self.open.as_ref(), key, value);
+        set(&self.track, self.open, key, value);
     }
 
     /// The id that its record will have, if it is being timed.
     pub fn id(&self) -> Option<SpanId> {
-        self.open.as_ref()?.own.span
+        self.open?.id
     }
 }
 
 impl Drop for SpanToken {
     #[inline]
     fn drop(&mut self) {
-        end(&self.track, self.open.take(), Some(ErrorKind::Abandoned));
+        if let Some(open) = self.open {
+            self.track.end(open, Some(ErrorKind::Abandoned));
+        }
     }
 }
 
 #[inline]
-fn end(track: &TrackState, open: Option<Open>, give_up: Option<ErrorKind>) {
-    if let Some(Open {
-        timed: Ok(timed), ..
-    }) = open
-    {
-        track.end(&timed, give_up, None);
-    }
-}
-
-#[inline]
-fn next(track: &TrackState, open: Option<Open>, label: &str) -> Option<Open> {
-    match open {
-        Some(open) => track.begin(
-            label,
-            open.parent,
-            open.timed.map_or(Shape::Span, Shape::After),
-        ),
-        None => track.begin_nested(label, Shape::Span),
-    }
-}
-
-fn set(track: &TrackState, open: Option<&Open>, key: &'static str, value: impl Into<Value>) {
-    if let Some(Open {
-        timed: Ok(timed), ..
-    }) = open
-        && let Some(lane) = track.lane_of(timed)
-    {
-        let value = value.into();
-        lane.lock().set_value(timed.slot, key, value);
+fn set(track: &TrackState, open: Option<Open>, key: &'static str, value: impl Into<Value>) {
+    if let Some(open) = open {
+        track.with_lane(open, |lane, _| {
+            let value = value.into();
+            lane.lock().set_value(open.slot, key, value);
+        });
     }
 }
 

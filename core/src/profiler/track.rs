@@ -1,14 +1,14 @@
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use super::labels::Series;
-use super::lane::{NewSpan, Outcome, Slot};
+use super::lane::NewSpan;
+use super::pending::Slot;
 use super::record::Attachments;
 use super::registry::{NamedTrack, SharedLane};
-use super::route::{Route, ThreadLane};
-use super::thread::{self, Lineage};
-use super::{Shared, Span, SpanToken};
+use super::route::Route;
+use super::{Shared, Span, SpanId, SpanToken, nesting};
 use crate::backend::{DeviceInfo, ErrorKind, Result, Stream};
 
 /// What a [`Track`] is called, and where it is.
@@ -54,7 +54,7 @@ impl Track {
     /// Until then, the profiler's spans that begin on this thread are nested in it.
     #[inline]
     pub fn span(&self, label: &str) -> Span<'_> {
-        Span::enter(&self.0, self.0.begin_nested(label, Shape::Span))
+        Span::begin(&self.0, label)
     }
 
     /// Begins a span that can be stored, and ended later or on another thread.
@@ -63,13 +63,15 @@ impl Track {
     /// [children](SpanToken::child) are nested in it.
     #[inline]
     pub fn start(&self, label: &str) -> SpanToken {
-        SpanToken::new(&self.0, self.0.begin_nested(label, Shape::Span))
+        SpanToken::begin(&self.0, label, self.0.innermost())
     }
 
     /// Notes when the stream gets to this point, with one marker.
     #[inline]
     pub fn timestamp(&self, label: &str) {
-        self.0.begin_nested(label, Shape::Timestamp);
+        if !self.0.is_off() {
+            self.0.begin(label, self.0.innermost(), Shape::Timestamp);
+        }
     }
 
     /// The track's name and device.
@@ -84,26 +86,23 @@ impl fmt::Debug for Track {
     }
 }
 
-/// Where the next span stands to its markers.
+/// How a new span stands to its markers.
+#[derive(Clone, Copy)]
 pub(super) enum Shape {
     Span,
     Timestamp,
     /// It starts on the marker that ends this one.
-    After(Timed),
+    After(Open),
 }
 
-/// A span that has begun.
+/// A span that has begun. It fits in two registers.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Open {
-    pub(super) parent: Option<Lineage>,
-    pub(super) own: Lineage,
-    /// Where its markers are, or why it has none.
-    pub(super) timed: Result<Timed, ErrorKind>,
-}
-
-pub(super) struct Timed {
+    /// `None` if it has no markers.
+    pub(super) id: Option<SpanId>,
+    /// Zero if its tree was sampled out.
+    weight: f32,
     pub(super) slot: Slot,
-    /// Absent where the track has only one.
-    lane: Option<ThreadLane>,
 }
 
 pub(super) struct TrackState {
@@ -122,43 +121,53 @@ impl TrackState {
     }
 
     #[inline]
-    pub(super) fn begin_nested(&self, label: &str, shape: Shape) -> Option<Open> {
-        if self.shared.sampler.is_off() {
-            return None;
-        }
-        self.begin(label, thread::innermost(self.profiler_key()), shape)
+    pub(super) fn is_off(&self) -> bool {
+        self.shared.sampler.is_off()
+    }
+
+    /// The guard that a span is nested in if it begins now.
+    #[inline]
+    pub(super) fn innermost(&self) -> Option<Open> {
+        nesting::innermost(self.profiler_key())
     }
 
     /// Begins a span, unless the profiler is off or belongs to a parent process.
-    #[inline]
-    pub(super) fn begin(&self, label: &str, parent: Option<Lineage>, shape: Shape) -> Option<Open> {
-        if self.shared.sampler.is_off() || self.shared.is_inherited() {
-            self.end_predecessor(shape);
-            return None;
+    #[allow(clippy::inline_always, reason = "a sampled-out span is little else")]
+    #[inline(always)]
+    pub(super) fn begin(&self, label: &str, parent: Option<Open>, shape: Shape) -> Option<Open> {
+        let mut untimed = None;
+        if !self.is_off() && !self.shared.is_inherited() {
+            let weight = match parent {
+                Some(parent) => parent.weight,
+                None => self.shared.sampler.draw(&self.dice),
+            };
+            match self
+                .named
+                .labels
+                .get(label)
+                .or_else(|| self.add_series(label))
+            {
+                Some(series) if weight > 0.0 => {
+                    return Some(self.time(
+                        series,
+                        parent.and_then(|parent| parent.id),
+                        weight,
+                        shape,
+                    ));
+                }
+                Some(series) => series.count_sampled_out(),
+                None => {}
+            }
+            untimed = Some(Open {
+                id: None,
+                weight,
+                slot: Slot::NONE,
+            });
         }
-        let weight = match parent {
-            Some(parent) => parent.weight,
-            None => self.shared.sampler.draw(&self.dice),
-        };
-        let mut own = Lineage { span: None, weight };
-        let timed = match self
-            .named
-            .labels
-            .get(label)
-            .or_else(|| self.add_series(label))
-        {
-            Some(series) if weight > 0.0 => self.time(series, parent, &mut own, shape),
-            Some(series) => {
-                series.sampled_out.fetch_add(1, Ordering::Relaxed);
-                self.end_predecessor(shape);
-                Err(ErrorKind::NotTimed)
-            }
-            None => {
-                self.end_predecessor(shape);
-                Err(ErrorKind::LimitReached)
-            }
-        };
-        Some(Open { parent, own, timed })
+        if let Shape::After(previous) = shape {
+            self.end(previous, None);
+        }
+        untimed
     }
 
     #[cold]
@@ -171,93 +180,96 @@ impl TrackState {
         series
     }
 
+    #[inline(never)]
     fn time(
         &self,
         series: &Arc<Series>,
-        parent: Option<Lineage>,
-        own: &mut Lineage,
+        parent: Option<SpanId>,
+        weight: f32,
         shape: Shape,
-    ) -> Result<Timed, ErrorKind> {
+    ) -> Open {
         let shared = &*self.shared;
-        let is_timestamp = matches!(shape, Shape::Timestamp);
-        let ends = match shape {
-            Shape::After(timed) if timed.is_here() => Some(timed.slot),
-            shape => {
-                self.end_predecessor(shape);
-                None
+        let mut previous = match shape {
+            Shape::After(previous) => previous.id.map(|_| previous),
+            _ => None,
+        };
+        let thread_lane;
+        let lane = match &self.route {
+            Route::Fixed(lane) => Some(lane),
+            Route::PerThread(lanes) => {
+                if let Some(strayed) =
+                    previous.take_if(|&mut span| self.with_lane(span, |_, here| here) != Some(true))
+                {
+                    self.end(strayed, None);
+                }
+                thread_lane = lanes.lane_here(shared);
+                thread_lane.as_ref()
             }
         };
-        let thread_lane = match &self.route {
-            Route::Fixed(_) => None,
-            Route::PerThread(lanes) => lanes.lane(shared),
-        };
-        let Some(lane) = self.lane_or_fixed(thread_lane.as_ref()) else {
+
+        let begun = if let Some(lane) = lane {
+            let span = NewSpan {
+                series,
+                parent,
+                weight,
+                attachments: (!shared.hooks.is_empty()).then(|| self.run_hooks()),
+                is_timestamp: matches!(shape, Shape::Timestamp),
+                follows: previous.map(|previous| previous.slot),
+            };
+            lane.lock().begin(span, shared)
+        } else {
             shared.registry.lock().count_dropped();
             series.count_lost();
-            return Err(ErrorKind::LimitReached);
+            None
         };
-
-        let metered = shared.sampler.is_budgeted();
-        let span = NewSpan {
-            series,
-            parent: parent.and_then(|parent| parent.span),
-            weight: own.weight,
-            attachments: (!shared.hooks.is_empty()).then(|| self.run_hooks()),
-            is_timestamp,
-            metered,
-        };
-        let begun = lane.lock().begin(span, ends, &shared.next_id)?;
-        if metered {
-            shared
-                .sampler
-                .charge(begun.submit, own.weight, begun.marker_cost);
+        let (slot, id) = begun.unzip();
+        Open {
+            id,
+            weight,
+            slot: slot.unwrap_or(Slot::NONE),
         }
-        own.span = Some(begun.id);
-        Ok(Timed {
-            slot: begun.slot,
-            lane: thread_lane,
-        })
     }
 
+    #[cold]
     fn run_hooks(&self) -> Attachments {
         self.shared.hooks.iter().filter_map(|hook| hook()).collect()
     }
 
-    #[inline]
-    fn end_predecessor(&self, shape: Shape) {
-        if let Shape::After(timed) = shape {
-            self.end(&timed, None, None);
-        }
-    }
-
     /// Ends a span with a marker, or else for the reason in `give_up`.
-    pub(super) fn end(&self, timed: &Timed, give_up: Option<ErrorKind>, outcome: Option<Outcome>) {
-        let give_up = give_up.or_else(|| (!timed.is_here()).then_some(ErrorKind::WrongThread));
-        if let Some(lane) = self.lane_of(timed) {
-            lane.lock().end(timed.slot, give_up, outcome);
+    #[inline]
+    pub(super) fn end(&self, span: Open, give_up: Option<ErrorKind>) {
+        if span.id.is_some() {
+            self.end_timed(span, give_up);
         }
     }
 
-    /// The span's lane, unless that belongs to a parent process.
-    #[inline]
-    pub(super) fn lane_of<'a>(&'a self, timed: &'a Timed) -> Option<&'a SharedLane> {
-        self.lane_or_fixed(timed.lane.as_ref())
-            .filter(|_| !self.shared.is_inherited())
+    #[inline(never)]
+    fn end_timed(&self, span: Open, give_up: Option<ErrorKind>) {
+        self.with_lane(span, |lane, here| {
+            lane.lock().end(
+                span.slot,
+                give_up.or((!here).then_some(ErrorKind::WrongThread)),
+            );
+        });
     }
 
+    /// Gives `action` a timed span's lane, and whether the track's handle names that stream on the
+    /// calling thread. In a forked child it does nothing.
     #[inline]
-    fn lane_or_fixed<'a>(&'a self, thread_lane: Option<&'a ThreadLane>) -> Option<&'a SharedLane> {
-        match &self.route {
-            Route::Fixed(lane) => Some(lane),
-            Route::PerThread(_) => thread_lane.map(|thread_lane| &thread_lane.lane),
-        }
-    }
-}
-
-impl Timed {
-    /// Whether the track's handle names the span's stream on the calling thread.
-    #[inline]
-    fn is_here(&self) -> bool {
-        self.lane.as_ref().is_none_or(ThreadLane::is_current)
+    pub(super) fn with_lane<T>(
+        &self,
+        span: Open,
+        action: impl FnOnce(&SharedLane, bool) -> T,
+    ) -> Option<T> {
+        let id = span.id.filter(|_| !self.shared.is_inherited())?;
+        let found;
+        let (lane, here) = match &self.route {
+            Route::Fixed(lane) => (lane, true),
+            Route::PerThread(lanes) => {
+                found = lanes.lane_of(span.slot, id)?;
+                (&found.0, found.1)
+            }
+        };
+        Some(action(lane, here))
     }
 }

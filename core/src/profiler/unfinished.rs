@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use super::labels::Series;
+use super::pending::{PendingSpan, Stage};
 use super::{SpanId, TrackInfo};
 use crate::backend::Timestamp;
 
@@ -17,10 +18,20 @@ pub struct Unfinished {
     pub start: Option<Timestamp>,
     /// Whether the host has ended it. If not, it may be the host that is stuck.
     pub ended: bool,
-    pub(super) series: Arc<Series>,
+    series: Arc<Series>,
 }
 
 impl Unfinished {
+    pub(super) fn of(span: &PendingSpan) -> Self {
+        Self {
+            id: span.record.id,
+            submit: span.record.timing.submit,
+            start: span.start.ok().map(|start| start.time),
+            ended: span.stage == Stage::Ended,
+            series: Arc::clone(&span.record.series),
+        }
+    }
+
     /// The label that it was begun with.
     pub fn label(&self) -> &str {
         &self.series.label

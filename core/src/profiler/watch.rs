@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lane::Outcome;
+use super::pending::Outcome;
 use super::registry::SharedLane;
 use super::track::{Open, TrackState};
 use super::{Shared, read_back};
@@ -17,19 +17,19 @@ const OPERATION: &str = "time a span";
 /// delivered by a collection all the same.
 pub struct Watch {
     shared: Arc<Shared>,
-    /// Or why the span was never timed.
-    pending: Result<(SharedLane, Outcome), ErrorKind>,
+    /// `None` if the span got no markers.
+    pending: Option<(SharedLane, Outcome)>,
 }
 
 impl Watch {
     pub(super) fn end(track: &TrackState, open: Option<Open>) -> Self {
-        let timed = open.map_or(Err(ErrorKind::NotTimed), |open| open.timed);
-        let pending = timed.and_then(|timed| {
-            let lane = Arc::clone(track.lane_of(&timed).ok_or(ErrorKind::Forked)?);
-            let outcome = Outcome::default();
-            track.end(&timed, None, Some(Arc::clone(&outcome)));
+        let pending = open.and_then(|open| {
+            let (lane, outcome) = track.with_lane(open, |lane, _| {
+                (Arc::clone(lane), lane.lock().watch(open.slot))
+            })?;
+            track.end(open, None);
             lane.lock().flush();
-            Ok((lane, outcome))
+            Some((lane, outcome))
         });
         Self {
             shared: Arc::clone(&track.shared),
@@ -53,13 +53,13 @@ impl Completion for Watch {
     fn try_complete(&self) -> Option<Result<Timing>> {
         match &self.pending {
             _ if self.shared.is_inherited() => Some(Err(Error::new(ErrorKind::Forked, OPERATION))),
-            Ok((lane, outcome)) => {
+            Some((lane, outcome)) => {
                 if outcome.get().is_none() {
                     read_back(lane, usize::MAX, |_| {});
                 }
                 outcome.get().cloned()
             }
-            Err(cause) => Some(Err(Error::new(*cause, OPERATION))),
+            None => Some(Err(Error::new(ErrorKind::NotTimed, OPERATION))),
         }
     }
 }
