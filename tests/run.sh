@@ -6,8 +6,8 @@ usage() {
     cat <<'TEXT'
 usage: tests/run.sh
 
-Runs `cargo test`, and then both GPU backends over the simulated driver.
-For that second part alone, with filters or under valgrind, see tests/simulated.sh --help.
+Runs `cargo test`, the example backend's tests, and then both GPU backends over the simulated driver.
+For that last part alone, with filters or under valgrind, see tests/simulated.sh --help.
 TEXT
 }
 
@@ -19,4 +19,5 @@ esac
 
 cd "$(dirname "$0")/.."
 cargo test
+cargo test --manifest-path examples/cpu-backend/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}"
 tests/simulated.sh

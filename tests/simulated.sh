@@ -47,8 +47,9 @@ make_sdk() {
 
 # Prints the path of each program that is to run.
 build_programs() {
-    cargo build --package gputick --features cuda,hip --test hardware --example cust \
-        --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
+    cargo build --package gputick --package gputick-cli --features cuda,hip \
+        --test hardware --test cli --example cust --message-format json-render-diagnostics |
+        sed -En 's/.*"executable":"([^"]*\/(deps|examples)\/[^"/]*)".*/\1/p'
 }
 
 # Prints the tests of a binary that are ignored for want of a GPU or of the simulated driver.

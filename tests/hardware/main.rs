@@ -6,6 +6,7 @@
 mod abilities;
 mod bench;
 mod captures;
+mod child;
 mod conformance;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -13,9 +14,12 @@ mod cuda;
 mod cudarc;
 mod events;
 mod fixture;
+mod graph;
 #[cfg(feature = "hip")]
 mod hip;
 mod kernels;
 mod process;
+mod service;
+mod simulated;
 mod spans;
 mod vendor;

@@ -53,6 +53,7 @@ impl TimingEvent for MockEvent {
         const OPERATION: &str = "query an event";
         self.state.check_recorded(OPERATION)?;
         self.context.call(OPERATION, |driver| {
+            driver.check_not_captured(self.id)?;
             // An early HIP query never notices completion by itself.
             let outcome = if driver.is_early_hip() {
                 driver.elapsed(self.id, self.id).map(drop)
@@ -70,6 +71,7 @@ impl TimingEvent for MockEvent {
         const OPERATION: &str = "wait for an event";
         self.state.check_recorded(OPERATION)?;
         self.context.call(OPERATION, |driver| {
+            driver.check_not_captured(self.id)?;
             driver.synchronize_event(self.id, CaptureMode::Relaxed)
         })
     }

@@ -70,7 +70,7 @@ impl Driver {
         }
         // Closing a context is the way out of its fault.
         outcome.or_else(|status| {
-            (status == Status::LAUNCH_FAILED)
+            (status == Status::ILLEGAL_ADDRESS)
                 .then_some(())
                 .ok_or(status)
         })

@@ -116,8 +116,7 @@ impl Driver {
     /// capture mode.
     pub fn query_event(&self, event: EventId, mode: CaptureMode) -> Result<()> {
         let mut session = self.enter(Call::Query, Target::Event(event))?;
-        let work = session.recorded_work(event)?;
-        session.forbid_during_capture(mode)?;
+        let work = session.queried_work(event, mode)?;
         let visible = !self.is_early_hip() || session.events[event].fetched;
         if work.is_none_or(|work| visible && work.is_done(session.now)) {
             Ok(())
@@ -129,8 +128,7 @@ impl Driver {
     /// **Blocks** until an event is complete. `mode` is the calling thread's capture mode.
     pub fn synchronize_event(&self, event: EventId, mode: CaptureMode) -> Result<()> {
         let mut session = self.enter(Call::Synchronize, Target::Event(event))?;
-        session.recorded_work(event)?;
-        session.forbid_during_capture(mode)?;
+        session.queried_work(event, mode)?;
         let mut awaited = Prerequisites::new(session.now);
         if let Recording::On { stream, ref work } = session.events[event].recording {
             awaited.add(work);
@@ -174,6 +172,13 @@ impl Driver {
         }
     }
 
+    /// Finds out whether an event is inside a capture, and does that no harm.
+    pub(crate) fn check_not_captured(&self, event: EventId) -> Result<()> {
+        let mut session = self.state();
+        session.event_home(event)?;
+        session.recorded_work(event).map(drop)
+    }
+
     pub(crate) fn is_early_hip(&self) -> bool {
         self.config.dialect == Dialect::EarlyHip
     }
@@ -199,15 +204,24 @@ impl Session<'_> {
         Ok(self.enqueue(stream, pause_of(lead), None))
     }
 
-    /// Asking after an event that is inside a capture breaks that capture.
-    fn recorded_work(&mut self, event: EventId) -> Result<Option<Work>> {
+    fn recorded_work(&self, event: EventId) -> Result<Option<Work>> {
         match self.events[event].recording {
             Recording::Never => Ok(None),
             Recording::On { ref work, .. } => Ok(Some(work.clone())),
-            Recording::Captured(capture) => {
-                Err(self.break_capture(capture, Status::CAPTURED_EVENT))
+            Recording::Captured(id) if self.captures.contains_key(id) => {
+                Err(Status::CAPTURED_EVENT)
             }
+            Recording::Captured(_) => Err(Status::INVALID_VALUE),
         }
+    }
+
+    /// What a query or a wait is for. Unlike an elapsed time, these break the event's own capture.
+    fn queried_work(&mut self, event: EventId, mode: CaptureMode) -> Result<Option<Work>> {
+        if let Recording::Captured(capture) = self.events[event].recording {
+            self.break_capture(capture, Status::CAPTURED_EVENT);
+        }
+        let work = self.recorded_work(event)?;
+        self.forbid_during_capture(mode).map(|()| work)
     }
 
     fn read(&mut self, device: u32, start: Timestamp, end: Timestamp) -> Result<Reading> {

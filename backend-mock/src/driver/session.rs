@@ -77,7 +77,7 @@ impl Driver {
             }
             session.check_health(context)?;
         } else if lose {
-            return Err(Status::LAUNCH_FAILED);
+            return Err(Status::ILLEGAL_ADDRESS);
         }
         failure.map_or(Ok(session), Err)
     }
@@ -127,7 +127,7 @@ impl Session<'_> {
 
     pub(super) fn check_health(&self, context: ContextId) -> Result<()> {
         match self.fault_time(context)? {
-            Some(time) if time <= self.now => Err(Status::LAUNCH_FAILED),
+            Some(time) if time <= self.now => Err(Status::ILLEGAL_ADDRESS),
             _ => Ok(()),
         }
     }

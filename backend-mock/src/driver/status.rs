@@ -40,9 +40,11 @@ statuses! {
     ILLEGAL_STATE = 401 => InvalidArgument,
     /// The work has not finished.
     NOT_READY = 600 => NotReady,
+    /// A kernel faulted. Every later call in its context gives this too.
+    ILLEGAL_ADDRESS = 700 => DeviceLost,
     /// The context was destroyed.
     CONTEXT_DESTROYED = 709 => DeviceLost,
-    /// A kernel faulted. Every later call in its context gives this too.
+    /// A kernel failed in some other way.
     LAUNCH_FAILED = 719 => DeviceLost,
     /// The driver lacks the ability.
     NOT_SUPPORTED = 801 => Unsupported,
@@ -54,7 +56,7 @@ statuses! {
     CAPTURE_ISOLATION = 905 => Capturing,
     /// The NULL stream would have depended on a capturing stream.
     CAPTURE_IMPLICIT = 906 => Capturing,
-    /// The event was last recorded inside a capture.
+    /// The event was last recorded inside a capture that is still going.
     CAPTURED_EVENT = 907 => Capturing,
     /// The wait could never end. A real driver would hang.
     DEADLOCK = 909 => TimedOut,

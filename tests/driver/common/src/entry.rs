@@ -38,7 +38,8 @@ impl Machine {
         let outcome = if FORKED.load(Relaxed) {
             Err(Self::NOT_INITIALIZED)
         } else if turn == turnstile.failing_call.load(Relaxed) {
-            let destroys = name.contains("Destroy");
+            // A backend that cannot tell whether a context is alive leaves its handles alone.
+            let destroys = name.contains("Destroy") || name == "cuCtxGetId";
             turnstile
                 .refused_destroys
                 .fetch_add(destroys.into(), Relaxed);
@@ -50,12 +51,26 @@ impl Machine {
             return 0;
         };
         // A real driver reads freed memory here, so no test may get away with it.
-        if status == Status::INVALID_HANDLE && self.simulator.stale_uses() > 0 {
+        if self.used_freed_memory(name, status) {
             eprintln!("simulated driver: {name} was given a destroyed stream or event");
             std::process::abort();
         }
         thread::LAST_ERROR.set(status.0);
         status.0
+    }
+
+    fn used_freed_memory(&self, name: &str, status: Status) -> bool {
+        match status {
+            Status::INVALID_HANDLE => self.simulator.stale_uses() > 0,
+            // CUDA knows the handles of a destroyed context only until it makes another.
+            Status::CONTEXT_DESTROYED
+                if name.starts_with("cuEvent") || name.starts_with("cuStream") =>
+            {
+                self.simulator.counts().contexts.created
+                    > self.contexts_at_last_destroy.load(Relaxed)
+            }
+            _ => false,
+        }
     }
 }
 

@@ -1,4 +1,5 @@
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use gputick_mock::driver::{ContextId, Driver};
 use gputick_mock::{Config, Simulator, Time};
@@ -43,6 +44,8 @@ pub struct Machine {
     pub(crate) heap: Mutex<Heap>,
     pub(crate) modules: Mutex<Modules>,
     pub(crate) graphs: Mutex<Graphs>,
+    /// How many contexts had been created when one was last destroyed.
+    pub(crate) contexts_at_last_destroy: AtomicU64,
     /// Makes a HIP device's first use open it once.
     opening: Mutex<()>,
 }
@@ -87,6 +90,7 @@ impl Machine {
             heap: Mutex::default(),
             modules: Mutex::default(),
             graphs: Mutex::default(),
+            contexts_at_last_destroy: AtomicU64::new(0),
             opening: Mutex::default(),
         }
     }
@@ -154,6 +158,9 @@ impl Machine {
             self.driver().release_context(context)?;
         }
         if self.driver().context_device(context).is_err() {
+            let created = self.simulator.counts().contexts.created;
+            self.contexts_at_last_destroy
+                .store(created, Ordering::Relaxed);
             self.heap.lock().free_all(context);
             self.modules.lock().unload_all(context);
         }

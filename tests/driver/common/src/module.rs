@@ -95,7 +95,7 @@ pub fn check_source(vendor: Vendor, source: &str) -> std::result::Result<Vec<Dec
 }
 
 impl Machine {
-    /// Loads source text into the current context, and tells `log` why if that fails.
+    /// Waits for the device, loads source text into the current context, and tells `log` why if that fails.
     ///
     /// # Safety
     /// `image` ends in NUL.
@@ -106,6 +106,7 @@ impl Machine {
         log: impl FnOnce(&str),
     ) -> Result<()> {
         let context = self.current_outside_capture()?;
+        self.driver().wait_until_idle(context)?;
         // SAFETY: the caller vouches for the image.
         let source = unsafe { CStr::from_ptr(image) }.to_string_lossy();
         let kernels = check_source(self.vendor, &source).map_err(|complaint| {

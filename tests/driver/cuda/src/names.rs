@@ -19,8 +19,9 @@ fn name(status: c_int) -> Option<&'static CStr> {
         401 => c"CUDA_ERROR_ILLEGAL_STATE",
         500 => c"CUDA_ERROR_NOT_FOUND",
         600 => c"CUDA_ERROR_NOT_READY",
+        700 => c"CUDA_ERROR_ILLEGAL_ADDRESS",
         709 => c"CUDA_ERROR_CONTEXT_IS_DESTROYED",
-        719 => c"CUDA_ERROR_LAUNCH_FAILED",
+
         801 => c"CUDA_ERROR_NOT_SUPPORTED",
         900 => c"CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
         901 => c"CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",

@@ -8,7 +8,10 @@ use crate::{MACHINE, cuEventElapsedTime, version};
 
 exports! {
     MACHINE as machine;
-    cuCtxGetId(context: Handle, out: Out<u64>) => machine.context(context).and_then(|_| put(out, context.0));
+    cuCtxGetId(context: Handle, out: Out<u64>) => {
+        machine.driver().other_call(machine.context(context)?, None)?;
+        put(out, context.0)
+    };
     cuEventElapsedTime_v2(out: Out<f32>, start: Handle, end: Handle) => put(out, machine.elapsed(start, end)?);
     cuFuncGetName(out: Out<*const c_char>, function: Handle) => put(out, machine.function_name(function)?);
     cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<usize>, size: Out<usize>) => {

@@ -28,8 +28,9 @@ extern "C" fn hipGetErrorName(status: c_int) -> *const c_char {
         401 => c"hipErrorIllegalState",
         500 => c"hipErrorNotFound",
         600 => c"hipErrorNotReady",
+        700 => c"hipErrorIllegalAddress",
         709 => c"hipErrorContextIsDestroyed",
-        719 => c"hipErrorLaunchFailure",
+
         801 => c"hipErrorNotSupported",
         900 => c"hipErrorStreamCaptureUnsupported",
         901 => c"hipErrorStreamCaptureInvalidated",

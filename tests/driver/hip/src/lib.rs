@@ -56,7 +56,8 @@ exports! {
     hipStreamBeginCapture(stream: Handle, mode: c_int) => machine.begin_capture(stream, mode);
     hipStreamEndCapture(stream: Handle, out: Out<Handle>) => machine.end_capture(stream, out);
     hipGraphGetNodes(graph: Handle, nodes: Handle, out: Out<usize>) => machine.count_nodes(graph, nodes, out);
-    hipGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, _flags: u64) => machine.instantiate(out, graph);
+    hipGraphInstantiate(out: Out<Handle>, graph: Handle, _node: Handle, _log: Handle, _size: usize) =>
+        machine.instantiate(out, graph);
     hipGraphLaunch(graph: Handle, stream: Handle) => machine.launch_graph(graph, stream);
     hipGraphExecDestroy(graph: Handle) => machine.destroy_graph(graph);
     hipGraphDestroy(graph: Handle) => machine.destroy_graph(graph);

@@ -1,0 +1,34 @@
+//! For tests that end a process, or leave it unfit for others.
+
+use std::process::Command;
+use std::{env, thread};
+
+const ROLE: &str = "GPUTICK_TEST_ROLE";
+
+/// What this process was [started](again) to do, if it is a test's child.
+pub(crate) fn role() -> Option<String> {
+    env::var(ROLE).ok()
+}
+
+/// A command that runs the calling test once more, in a process of its own.
+pub(crate) fn again(role: &str) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    // The harness names each test's thread after it.
+    let test = thread::current().name().unwrap().to_owned();
+    command
+        .args(["--ignored", "--exact", "--nocapture", &test])
+        .env(ROLE, role);
+    command
+}
+
+#[track_caller]
+pub(crate) fn assert_succeeds(command: &mut Command) {
+    let output = command.output().unwrap();
+    let [said, complained] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(
+        output.status.success() && said.contains("running 1 test"),
+        "{command:?}: {}\n{said}{complained}",
+        output.status
+    );
+}
