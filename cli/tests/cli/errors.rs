@@ -27,17 +27,25 @@ fn a_backend_that_cannot_be_had_is_an_error_with_its_cause() {
 }
 
 #[test]
-#[cfg(feature = "hip")]
-fn hip_with_no_device_is_an_error_and_never_the_mock() {
-    for arguments in ["demo --backend hip", "doctor --backend hip"] {
-        let message = failure(gputick(arguments).env("HIP_VISIBLE_DEVICES", "-1"));
-        assert_has(&message, "no AMD device was found");
-    }
+#[cfg(any(feature = "cuda", feature = "hip"))]
+fn a_backend_with_no_device_is_an_error_and_never_the_mock() {
     let hidden = [
-        ("HIP_VISIBLE_DEVICES", "-1"),
         ("CUDA_VISIBLE_DEVICES", "-1"),
+        ("HIP_VISIBLE_DEVICES", "-1"),
+        ("GPUTICK_SIMULATED_DRIVER", "no-device"),
     ];
     failure(gputick("demo").envs(hidden));
+    for command in COMMANDS {
+        for (name, cause) in [
+            #[cfg(feature = "cuda")]
+            ("cuda", "no NVIDIA device was found"),
+            #[cfg(feature = "hip")]
+            ("hip", "no AMD device was found"),
+        ] {
+            let mut command = gputick(&format!("{command} --backend {name}"));
+            assert_has(&failure(command.envs(hidden)), cause);
+        }
+    }
 }
 
 #[test]

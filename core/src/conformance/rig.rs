@@ -167,16 +167,27 @@ impl<'a, C: Context> Rig<'a, C> {
     }
 
     /// Runs `calls` while `stream` is busy for `hold` or more, and fails the check if they wait.
-    ///
-    /// A slow host looks like a call that waits, but only until the work outlasts its delay. So
-    /// `calls` runs again behind ever longer work, and only a run that ended in time counts.
     pub(super) fn while_busy<T>(
         &self,
         stream: &C::Stream,
-        mut hold: Duration,
+        hold: Duration,
         what: &str,
-        mut calls: impl FnMut() -> Outcome<T>,
+        calls: impl FnMut() -> Outcome<T>,
     ) -> Outcome<(T, Busy)> {
+        self.try_while_busy(stream, hold, calls)?
+            .ok_or_else(|| Verdict::fail(format!("{what} waited for work on the device")))
+    }
+
+    /// Runs `calls` while `stream` is busy for `hold` or more. `None` means that they wait for it.
+    ///
+    /// A slow host looks like a call that waits, but only until the work outlasts its delay. So
+    /// `calls` runs again behind ever longer work, and only a run that ended in time counts.
+    pub(super) fn try_while_busy<T>(
+        &self,
+        stream: &C::Stream,
+        mut hold: Duration,
+        mut calls: impl FnMut() -> Outcome<T>,
+    ) -> Outcome<Option<(T, Busy)>> {
         // The first spin may block while the backend loads it.
         optional(stream.spin(Duration::ZERO))?;
         loop {
@@ -189,12 +200,11 @@ impl<'a, C: Context> Rig<'a, C> {
             stream.flush()?;
             let outcome = calls();
             if self.now() < busy.earliest_end() {
-                return Ok((outcome?, busy));
+                return Ok(Some((outcome?, busy)));
             }
-            ensure!(
-                hold < LONGEST_HOLD,
-                "{what} waited for {hold:?} of work on the device"
-            );
+            if hold >= LONGEST_HOLD {
+                return Ok(None);
+            }
             hold *= 5;
         }
     }

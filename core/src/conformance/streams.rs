@@ -115,17 +115,15 @@ fn null_stream<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     }
 
     let event = rig.event()?;
-    let record = || Ok(null.record(&event));
-    let recording = rig.while_busy(&ordinary, HOLD, "a record", record);
+    let returned = rig.try_while_busy(&ordinary, HOLD, || Ok(null.record(&event)?))?;
     ordinary.synchronize()?;
     null.synchronize()?;
-    let Ok((recorded, _)) = recording else {
+    if returned.is_none() {
         return Err(Verdict::warn(
-            "a marker on the NULL stream blocks the host until other streams are idle; \
-             time other streams, as gputick's own markers do",
+            "a marker on the NULL stream blocks the host until other streams are idle, \
+             so put spans on those",
         ));
-    };
-    recorded?;
+    }
     Ok("work on the NULL stream holds up no stream of ours, and its markers do not block".into())
 }
 
@@ -167,6 +165,8 @@ fn held_behind<C: Context>(
     for hold in [HOLD, LONGEST_HOLD / 4] {
         let start = rig.mark_done(&others[0])?;
         let (markers, work) = rig.while_busy(busy, hold, "recording on idle streams", || {
+            // A kernel alone may leave its hardware queue free. A marker that waits for it does not.
+            rig.mark(busy)?;
             let markers = others.iter().map(|stream| rig.mark(stream));
             Ok(markers.collect::<Result<Vec<_>>>()?)
         })?;
