@@ -23,7 +23,7 @@ esac
 shift
 run=false
 [[ ${1:-} == --run ]] && run=true && shift
-(($#)) || set -- --test '*' --bench '*' --examples --bins
+(($#)) || set -- --all-targets
 
 out=dist/$kind
 rm -rf "$out"
@@ -50,6 +50,8 @@ artifacts=$(
         sed -n 's/.*"kind":\["\([a-z]*\)"\].*"name":"\([^"]*\)","src_path".*"executable":"\([^"]*\)".*/\1 \2 \3/p'
 )
 while read -r role name path; do
+    # Unit tests have the role of their library or binary.
+    [[ $role == test || $role == bench || $path != */deps/* ]] || continue
     # The linker drops the vendor's library from a binary that never calls it.
     [[ $(readelf --dynamic "$path") == *"[$library."* ]] || continue
     [[ $role != test ]] || grep -q 'needs a GPU' "$path" || continue
