@@ -12,7 +12,8 @@
 
 #![forbid(unsafe_code)]
 
-mod activity;
+mod commands;
+mod entry;
 #[cfg(feature = "metrics")]
 pub mod metrics;
 #[cfg(feature = "opentelemetry")]
@@ -24,4 +25,5 @@ mod process;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
-pub use activity::{Activity, Export, Kind};
+pub use commands::{CommandLog, CommandRecord};
+pub use entry::{Entry, Export, Kind};

@@ -24,7 +24,7 @@ use foldhash::HashMap;
 use gputick_core::profiler::Counts;
 use metrics::{Histogram, Key, Label, Level, Metadata, Unit};
 
-use crate::{Activity, Export};
+use crate::{Entry, Export};
 
 /// Bucket bounds in seconds that suit GPU work, from 2 µs to 10 s, for recorders that want some.
 pub const BUCKETS: &[f64] = &[
@@ -81,12 +81,12 @@ impl MetricsExporter {
         }
         self.batch += 1;
         for work in batch {
-            self.observe(&work.activity());
+            self.observe(&work.entry());
         }
         self.count(counts);
     }
 
-    fn observe(&mut self, work: &Activity<'_>) {
+    fn observe(&mut self, work: &Entry<'_>) {
         const METADATA: Metadata<'_> = Metadata::new("gputick", Level::INFO, Some(module_path!()));
         let index = self.find(work);
         let series = &mut self.series[index];
@@ -107,7 +107,7 @@ impl MetricsExporter {
         queue_delay.record_many(work.timing.queue_delay(), times);
     }
 
-    fn find(&mut self, work: &Activity<'_>) -> usize {
+    fn find(&mut self, work: &Entry<'_>) -> usize {
         let device = (work.device.backend, work.device.ordinal);
         let tracks = self.index.entry(device).or_default();
         if let Some(&index) = tracks

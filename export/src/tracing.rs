@@ -22,12 +22,15 @@
 //! # Ok::<(), gputick_core::Error>(())
 //! ```
 
+use std::cell::RefCell;
 use std::fmt;
 
 use gputick_core::profiler::Value;
+use gputick_core::queue::{Activity, ActivityKind, Observer};
+use tracing::span::EnteredSpan;
 use tracing::{Id, Span, dispatcher, field};
 
-use crate::{Activity, Export};
+use crate::{Entry, Export};
 
 const TARGET: &str = "gputick";
 
@@ -44,19 +47,19 @@ pub fn current_span() -> Option<Span> {
 /// Other work has no parent, and goes to the calling thread's subscriber.
 pub fn emit(batch: &[impl Export]) {
     for work in batch {
-        let activity = work.activity();
+        let entry = work.entry();
         let in_span = work.attachment::<Span>().and_then(|span| {
             span.with_subscriber(|(id, subscriber)| {
-                dispatcher::with_default(subscriber, || emit_one(&activity, Some(id)));
+                dispatcher::with_default(subscriber, || emit_one(&entry, Some(id)));
             })
         });
         if in_span.is_none() {
-            emit_one(&activity, None);
+            emit_one(&entry, None);
         }
     }
 }
 
-fn emit_one(work: &Activity<'_>, parent: Option<&Id>) {
+fn emit_one(work: &Entry<'_>, parent: Option<&Id>) {
     let timing = work.timing;
     tracing::info!(
         target: TARGET,
@@ -77,6 +80,51 @@ fn emit_one(work: &Activity<'_>, parent: Option<&Id>) {
         values = (!work.values.is_empty()).then_some(field::debug(Values(work.values))),
         "GPU work finished"
     );
+}
+
+/// A queue's [`Observer`] that puts each blocking wait in an `INFO` span called `gpu_wait`.
+///
+/// Its fields are the `queue`, the `command` unless the wait is for the whole queue, and any `error`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WaitSpans;
+
+thread_local! {
+    /// The waits that this thread is in, innermost last. While it exits, waits go unreported.
+    static WAITS: RefCell<Vec<EnteredSpan>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Observer for WaitSpans {
+    fn begin(&self, activity: &Activity<'_>) {
+        if is_wait(activity) {
+            let span = tracing::info_span!(
+                target: TARGET,
+                "gpu_wait",
+                queue = &*activity.queue.name,
+                command = activity.event.map(|_| activity.name),
+                device = %activity.queue.device,
+                simulated = activity.queue.device.simulated,
+                error = field::Empty,
+            );
+            let span = span.entered();
+            let _ = WAITS.try_with(|waits| waits.borrow_mut().push(span));
+        }
+    }
+
+    fn end(&self, activity: &Activity<'_>) {
+        if is_wait(activity)
+            && let Ok(Some(span)) = WAITS.try_with(|waits| waits.borrow_mut().pop())
+            && let Some(error) = activity.error
+        {
+            span.record("error", error.to_string());
+        }
+    }
+}
+
+fn is_wait(activity: &Activity<'_>) -> bool {
+    matches!(
+        activity.kind,
+        ActivityKind::WaitEvent | ActivityKind::WaitQueue
+    )
 }
 
 /// A span's values as one field, since `tracing` needs the names of fields at compile time.

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::{assert_has, gputick, json, keys, on_chosen_backend, text};
+use crate::{assert_has, failure, gputick, json, keys, on_chosen_backend, text};
 
 /// Checks the form of the JSON, and that each chunk's stages ran in order.
 fn assert_pipeline(document: &Value) {
@@ -83,4 +83,27 @@ fn on_a_gpu_it_checks_the_output() {
     let document = json(&mut on_chosen_backend("demo --json"));
     assert_pipeline(&document);
     assert_eq!(document["simulated"], false);
+}
+
+#[test]
+fn a_trace_holds_the_pipeline_and_is_marked_simulated() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_pipeline(&json(
+        gputick("demo --backend mock --json --trace").arg(file.path()),
+    ));
+    let trace = std::fs::read(file).unwrap();
+    for name in ["mock:0 (simulated)", "compute", "upload", "download"] {
+        assert_has(&String::from_utf8_lossy(&trace), name);
+    }
+}
+
+#[test]
+fn a_trace_that_cannot_be_written_is_an_error() {
+    for (path, cause) in [("/dev/full", "No space left"), ("/", "Is a directory")] {
+        let message = failure(gputick("demo --backend mock --trace").arg(path));
+        assert_has(
+            &message,
+            &format!("cannot write the trace to {path:?}: {cause}"),
+        );
+    }
 }

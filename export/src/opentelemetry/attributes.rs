@@ -7,7 +7,7 @@ use gputick_core::profiler::Value;
 use opentelemetry::{Array, KeyValue};
 use opentelemetry_sdk::Resource;
 
-use crate::Activity;
+use crate::Entry;
 use crate::process::executable_name;
 
 /// The host and the process, under whatever the `OTEL_*` settings say.
@@ -31,7 +31,7 @@ pub(super) fn resource() -> Resource {
 }
 
 /// Ours come first, so that they are the last to go under a limit on their number.
-pub(super) fn of_span(work: &Activity<'_>) -> Vec<KeyValue> {
+pub(super) fn of_span(work: &Entry<'_>) -> Vec<KeyValue> {
     let (device, timing) = (work.device, work.timing);
     let nanos = |duration: Duration| duration.as_nanos() as i64;
     let mut all = Vec::with_capacity(12 + work.values.len());
@@ -55,7 +55,11 @@ pub(super) fn of_span(work: &Activity<'_>) -> Vec<KeyValue> {
         all.push(KeyValue::new("gputick.parent_id", parent as i64));
     }
     if !work.dependencies().is_empty() {
-        let ids = work.dependencies().iter().map(|&id| id as i64).collect();
+        let ids = work
+            .dependencies()
+            .iter()
+            .map(|id| id.get() as i64)
+            .collect();
         let ids = opentelemetry::Value::Array(Array::I64(ids));
         all.push(KeyValue::new("gputick.dependency_ids", ids));
     }

@@ -109,7 +109,7 @@ impl OtlpExporter {
             if let Some(span) = work.attachment::<SpanContext>() {
                 parent = parent.with_remote_span_context(span.clone());
             }
-            let work = work.activity();
+            let work = work.entry();
             let builder = SpanBuilder::from_name(work.label.to_owned())
                 .with_start_time(origin + (work.timing.start - Timestamp::ZERO));
             let mut span = self.tracer.build_with_context(builder, &parent);

@@ -37,17 +37,17 @@ impl Dependencies {
         batch: &[impl Export],
         sequence: &mut Sequence,
     ) -> HashMap<u64, Arrows> {
-        let activities = batch.iter().map(Export::activity);
-        let commands = activities.filter(|work| matches!(work.kind, Kind::Command { .. }));
+        let entries = batch.iter().map(Export::entry);
+        let commands = entries.filter(|work| matches!(work.kind, Kind::Command { .. }));
         let ids = commands.clone().map(|command| command.id);
         let mut plan: HashMap<_, _> = ids.map(|id| (id, Arrows::default())).collect();
 
         for command in commands {
-            for dependency in command.dependencies() {
+            for dependency in command.dependencies().iter().map(|id| id.get()) {
                 let arrow = sequence.new_id();
-                if let Some(source) = plan.get_mut(dependency) {
+                if let Some(source) = plan.get_mut(&dependency) {
                     source.outgoing.push(arrow);
-                } else if let Some(&(track, end)) = self.written.get(dependency) {
+                } else if let Some(&(track, end)) = self.written.get(&dependency) {
                     let name = sequence.name("done");
                     sequence
                         .event(track, end)

@@ -39,7 +39,7 @@ use self::dependencies::{Arrows, Dependencies};
 use self::proto::{Annotated, Declaration};
 use self::sequence::{Argument, Category, Event, Sequence};
 use self::tracks::Tracks;
-use crate::{Activity, Export};
+use crate::{Entry, Export};
 
 /// Packets are handed to the writer in pieces of about this size.
 const CHUNK: usize = 1 << 16;
@@ -107,7 +107,7 @@ impl<W: Write> TraceWriter<W> {
     pub fn write(&mut self, batch: &[impl Export]) -> io::Result<()> {
         let plan = self.dependencies.plan(batch, &mut self.sequence);
         for work in batch {
-            let work = work.activity();
+            let work = work.entry();
             self.encode(&work, plan.get(&work.id));
             if self.sequence.bytes.len() >= CHUNK {
                 self.drain()?;
@@ -122,7 +122,7 @@ impl<W: Write> TraceWriter<W> {
     }
 
     /// Only a command has `arrows`.
-    fn encode(&mut self, work: &Activity<'_>, arrows: Option<&Arrows>) {
+    fn encode(&mut self, work: &Entry<'_>, arrows: Option<&Arrows>) {
         let sequence = &mut self.sequence;
         let thread = self.tracks.thread(work.thread, sequence);
         let track = self.tracks.place(work, sequence);
@@ -174,7 +174,7 @@ impl<W> fmt::Debug for TraceWriter<W> {
     }
 }
 
-fn add_arguments(event: &mut Event<'_>, work: &Activity<'_>) {
+fn add_arguments(event: &mut Event<'_>, work: &Entry<'_>) {
     let timing = work.timing;
     let nanos = |duration: std::time::Duration| Annotated::Uint(duration.as_nanos() as u64);
     event.argument(Argument::Id, Annotated::Uint(work.id));

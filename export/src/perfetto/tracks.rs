@@ -11,7 +11,7 @@ use gputick_core::profiler::HostThread;
 use super::lane::{Lane, Slice};
 use super::proto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use super::sequence::Sequence;
-use crate::Activity;
+use crate::Entry;
 use crate::process::executable_name;
 
 // These bound the writer's memory. What it forgets it declares again, so nothing is lost.
@@ -80,7 +80,7 @@ impl Tracks {
     }
 
     /// Finds a track on which `work` will show rightly.
-    pub(super) fn place(&mut self, work: &Activity<'_>, sequence: &mut Sequence) -> u64 {
+    pub(super) fn place(&mut self, work: &Entry<'_>, sequence: &mut Sequence) -> u64 {
         let slice = Slice {
             start: work.timing.start,
             end: work.timing.end,

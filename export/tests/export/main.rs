@@ -7,6 +7,7 @@
     feature = "tracing"
 ))]
 
+mod commands;
 mod metrics;
 mod otlp;
 mod perfetto;

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use gputick_core::profiler::ProfilerBuilder;
 use gputick_core::{Context, Profiler, Record, Track};
-use gputick_mock::{Config, MockContext, MockStream, Simulator};
+use gputick_mock::{Config, MockStream, Simulator};
 
 /// Text that a careless format would mangle or act on.
 pub(crate) const HOSTILE: &str = "a \"quoted\"\nline\\ \u{1b}[2J\t注意 🚀";
 
 pub(crate) struct Rig {
     pub(crate) simulator: Simulator,
-    pub(crate) context: MockContext,
     pub(crate) stream: MockStream,
     pub(crate) profiler: Profiler,
     pub(crate) track: Track,
@@ -33,7 +32,6 @@ impl Rig {
         let track = profiler.track("decode", &stream).unwrap();
         Self {
             simulator,
-            context,
             stream,
             profiler,
             track,

@@ -52,7 +52,7 @@ pub(crate) fn assert_slices(trace: &[u8], expected: &[impl Export]) {
          left join thread using (utid)
          where gpu.category = 'gpu' order by submit, 1",
     );
-    let mut expected: Vec<_> = expected.iter().map(Export::activity).collect();
+    let mut expected: Vec<_> = expected.iter().map(Export::entry).collect();
     expected.sort_by_key(|work| (work.timing.submit, work.id));
     assert_eq!(found.len(), expected.len());
     for (found, work) in found.iter().zip(expected) {

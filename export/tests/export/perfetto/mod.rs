@@ -58,11 +58,8 @@ fn tangle(mut config: Config, uptime: Duration) -> Vec<Record> {
 #[test]
 #[ignore = "needs GPUTICK_TRACE_QUERY"]
 fn slices_equal_records_to_the_nanosecond() {
-    for (config, uptime) in [
-        (Config::cuda(), Duration::from_secs(1)),
-        (Config::cuda(), MONTH),
-    ] {
-        let records = tangle(config, uptime);
+    for uptime in [Duration::from_secs(1), MONTH] {
+        let records = tangle(Config::cuda(), uptime);
         assert_slices(&trace_of(records.chunks(5)), &records);
     }
 }

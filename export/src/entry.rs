@@ -1,13 +1,14 @@
 //! The one view of finished work that every exporter reads.
 
 use gputick_core::profiler::{HostThread, SpanId, Value};
+use gputick_core::queue::EventId;
 use gputick_core::{DeviceInfo, Record, Timing};
 
 /// Finished work that an exporter takes: a profiler's [`Record`], or a queue's
-/// [`Command`](crate::Command).
+/// [`CommandRecord`](crate::CommandRecord).
 pub trait Export {
     /// What the exporters write of it.
-    fn activity(&self) -> Activity<'_>;
+    fn entry(&self) -> Entry<'_>;
 
     /// What a hook of type `T` gave when it was submitted.
     fn attachment<T: std::any::Any>(&self) -> Option<&T>;
@@ -16,7 +17,7 @@ pub trait Export {
 /// What is exported of a span or a command.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Activity<'a> {
+pub struct Entry<'a> {
     /// The span's label, or the command's name.
     pub label: &'a str,
     /// The name of the track or queue that it ran on.
@@ -39,7 +40,7 @@ pub struct Activity<'a> {
     pub values: &'a [(&'static str, Value)],
 }
 
-/// Where an [`Activity`] came from.
+/// Where an [`Entry`] came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind<'a> {
     /// A profiler's span.
@@ -50,11 +51,11 @@ pub enum Kind<'a> {
     /// A queue's command.
     Command {
         /// The ids of the commands that it was told to wait for.
-        dependencies: &'a [u64],
+        dependencies: &'a [EventId],
     },
 }
 
-impl Activity<'_> {
+impl Entry<'_> {
     /// The id of the span that it was nested in.
     pub fn parent(&self) -> Option<u64> {
         match self.kind {
@@ -64,7 +65,7 @@ impl Activity<'_> {
     }
 
     /// The ids of the commands that it was told to wait for.
-    pub fn dependencies(&self) -> &[u64] {
+    pub fn dependencies(&self) -> &[EventId] {
         match self.kind {
             Kind::Span { .. } => &[],
             Kind::Command { dependencies } => dependencies,
@@ -74,8 +75,8 @@ impl Activity<'_> {
 
 impl Export for Record {
     #[inline]
-    fn activity(&self) -> Activity<'_> {
-        Activity {
+    fn entry(&self) -> Entry<'_> {
+        Entry {
             label: self.label(),
             track: &self.track().name,
             device: self.device(),
