@@ -165,8 +165,8 @@ fn held_behind<C: Context>(
     for hold in [HOLD, LONGEST_HOLD / 4] {
         let start = rig.mark_done(&others[0])?;
         let (markers, work) = rig.while_busy(busy, hold, "recording on idle streams", || {
-            // A kernel alone may leave its hardware queue free. A marker that waits for it does not.
-            rig.mark(busy)?;
+            // A kernel alone may leave its hardware queue free. A command that waits for it does not.
+            busy.spin(Duration::ZERO)?;
             let markers = others.iter().map(|stream| rig.mark(stream));
             Ok(markers.collect::<Result<Vec<_>>>()?)
         })?;
