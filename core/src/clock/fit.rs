@@ -2,11 +2,12 @@
 //!
 //! Each bracket is a hard constraint: the event happened inside it. The fit is therefore an
 //! intersection and not an average. A wide bracket cannot pull it, and its bounds are certain for as
-//! long as the drift keeps to the limits in [`estimate`](super::estimate).
+//! long as the drift keeps to the limits in [`drift`](super::drift).
 
 use std::collections::VecDeque;
 
-use super::estimate::{Drift, Estimate};
+use super::drift::{Drift, Rate};
+use super::estimate::Estimate;
 use crate::backend::Elapsed;
 
 /// Enough to reach back a few seconds, beyond which the drift may have changed too much to help.
@@ -16,7 +17,7 @@ const MIN_SPACING: i64 = 1_000_000;
 /// Bounds narrower than this have their truth near the middle. Wider ones were held up on one side.
 pub(super) const NARROW: i64 = 50_000;
 /// Until the drift is known this well, the middle of its bounds is a worse guess than the last one.
-const KNOWN_DRIFT: f64 = 60e-6;
+const KNOWN_DRIFT: Rate = Rate::from_ppm(60.0);
 
 /// What is known of one base event.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +56,7 @@ impl Tie {
     /// About how wide [`place`](Self::place)'s bounds are at host time `time`.
     pub(crate) fn width_at(&self, time: i64) -> i64 {
         let distance = (time - self.time.best).abs();
-        self.time.width() + (distance as f64 * self.drift.over(distance).width()) as i64
+        self.time.width() + self.drift.over(distance).width().of(distance)
     }
 
     /// Bounds on the drift at this tie, from the mean drift since an `earlier` one.
@@ -65,10 +66,10 @@ impl Tie {
             return Drift::UNKNOWN;
         }
         let rounding = self.rounding - earlier.rounding;
-        let drift = |host: i64| (host - device) as f64 / device as f64;
+        let drift = |host: i64| Rate::from_ppm((host - device) as f64 / device as f64 * 1e6);
         let mean = Drift {
             lowest: drift(self.time.earliest - earlier.time.latest - rounding),
-            best: 0.0,
+            best: Rate::ZERO,
             highest: drift(self.time.latest - earlier.time.earliest + rounding),
         };
         mean.over(device)
@@ -171,9 +172,9 @@ mod tests {
         let (_, tie, truth) = settled();
         assert_eq!((tie.time.best, tie.time.width()), (truth, 6_000));
         assert_eq!((tie.device_nanos, tie.epoch), (99 * PERIOD, 0));
-        assert!((tie.drift.best - 100e-6).abs() < 0.1e-6);
+        assert!((tie.drift.best.as_ppm() - 100.0).abs() < 0.1);
         // The best baseline is 1.1 s: 5.5 ppm from the brackets, and as much from change.
-        assert!((21e-6..23e-6).contains(&tie.drift.width()));
+        assert!((21.0..23.0).contains(&tie.drift.width().as_ppm()));
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! keeps a recent *base* event whose host time is known within bounds, and renews it as it ages.
 //! There is no thread for that: whoever finds the base stale runs the probe.
 
+mod drift;
 mod estimate;
 mod fit;
 mod probe;
@@ -16,7 +17,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-pub(crate) use self::estimate::{Drift, Estimate};
+pub(crate) use self::drift::{Drift, Rate};
+pub(crate) use self::estimate::Estimate;
 use self::fit::Tie;
 use self::probe::Probe;
 pub(crate) use self::traffic::{PastTurn, Traffic};
@@ -29,16 +31,8 @@ const FIRST_PROBES: usize = 4;
 
 /// A completed event whose host time is known.
 pub(crate) struct Base {
-    event: Box<dyn TimingEvent>,
+    pub(crate) event: Box<dyn TimingEvent>,
     pub(crate) tie: Tie,
-}
-
-impl Base {
-    /// The host time of `event`, or [`ErrorKind::NotReady`].
-    #[inline]
-    pub(crate) fn place(&self, event: &dyn TimingEvent) -> Result<Estimate> {
-        Ok(self.tie.place(event.elapsed_since(&*self.event)?))
-    }
 }
 
 type EventFactory = dyn Fn(EventOptions) -> Result<Box<dyn TimingEvent>> + Send + Sync;
@@ -136,17 +130,16 @@ impl Clock {
 
         let nanos = host.as_nanos() as i64;
         let age = nanos - tie.time.best;
-        let device = tie.device_nanos + (age as f64 / (1.0 + tie.drift.best)) as i64;
+        let device = tie.device_nanos + age - tie.drift.best.of(age);
         let drift = tie.drift.at_distance(age);
         let drift_error = (drift.best - drift.lowest).max(drift.highest - drift.best);
-        let uncertainty =
-            tie.time.error_of(tie.time.best) + (age.abs() as f64 * drift_error) as i64;
+        let uncertainty = tie.time.error_of(tie.time.best) + drift_error.of(age.abs());
         Ok(ClockReading {
             host,
             device: Duration::from_nanos(device.max(0) as u64),
             uncertainty: Duration::from_nanos((uncertainty + self.tick) as u64),
-            drift_ppm: -drift.best * 1e6,
-            drift_uncertainty_ppm: drift_error * 1e6,
+            drift_ppm: -drift.best.as_ppm(),
+            drift_uncertainty_ppm: drift_error.as_ppm(),
         })
     }
 

@@ -143,5 +143,6 @@ impl Probe {
 
 fn fresh_for(tie: &Tie) -> Duration {
     let growth = STALE_GROWTH.max(tie.time.width() / 6);
-    Duration::from_nanos((growth as f64 / tie.drift.width()) as u64).clamp(MIN_PERIOD, MAX_PERIOD)
+    Duration::from_nanos((growth as f64 * 1e6 / tie.drift.width().as_ppm()) as u64)
+        .clamp(MIN_PERIOD, MAX_PERIOD)
 }

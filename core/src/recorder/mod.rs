@@ -95,7 +95,7 @@ impl<T> Recorder<T> {
             oldest: 0,
             previous: None,
             bases: Bases::default(),
-            placer: Placer::default(),
+            placer: Placer::new(),
             stalled: (MarkerId::MAX, Timestamp::MAX),
         }
     }
@@ -199,34 +199,41 @@ impl<T> Recorder<T> {
     /// The time will not be before `after`, a marker on another stream that this one waited for.
     #[inline]
     pub(crate) fn read_next(&mut self, after: Option<Placement>) -> Option<(T, Result<Placement>)> {
-        let outcome = self.place_oldest(after)?;
-        Some((self.take_oldest(outcome.is_ok())?, outcome))
+        match self.place_oldest(after)? {
+            Ok(placement) => Some((self.take_oldest(true)?, Ok(placement))),
+            Err(cause) => {
+                let error = self.explain(cause)?;
+                Some((self.take_oldest(false)?, Err(error)))
+            }
+        }
     }
 
     #[inline]
-    fn place_oldest(&mut self, after: Option<Placement>) -> Option<Result<Placement>> {
+    fn place_oldest(&mut self, after: Option<Placement>) -> Option<Result<Placement, ErrorKind>> {
         let marker = self.pending.front()?;
-        let mut outcome = match &marker.event {
-            Ok(event) => {
-                let subject = Subject {
-                    event: &**event,
-                    enqueued: marker.enqueued,
-                    role: marker.role,
-                    after,
-                };
-                let bases = self.bases.candidates(self.oldest);
-                self.placer
-                    .place(&self.clock, &subject, self.previous.as_deref(), bases)
-            }
-            Err(kind) => Err(Error::new(*kind, "record a marker")),
+        let subject = Subject {
+            event: match &marker.event {
+                Ok(event) => &**event,
+                Err(cause) => return Some(Err(*cause)),
+            },
+            enqueued: marker.enqueued,
+            role: marker.role,
+            after,
         };
-        if outcome
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::NotReady)
-        {
-            outcome = Err(self.check_stalled().err()?);
+        let bases = self.bases.candidates(self.oldest);
+        Some(
+            self.placer
+                .place(&self.clock, subject, self.previous.as_deref(), bases),
+        )
+    }
+
+    /// Why the oldest marker has no time, or `None` if it may yet get one.
+    #[cold]
+    fn explain(&mut self, cause: ErrorKind) -> Option<Error> {
+        match cause {
+            ErrorKind::NotReady => self.check_stalled().err(),
+            _ => Some(self.placer.explain(cause)),
         }
-        Some(outcome)
     }
 
     /// Takes the oldest marker off the ring. If it was `placed`, the next may be placed from it.

@@ -92,7 +92,10 @@ impl<T> Recorder<T> {
         let reading = if self.pending.front()?.timed {
             match self.place_oldest(after)? {
                 Ok(placement) => Reading::Reached(Ok(placement)),
-                Err(error) => self.query_oldest(error)?,
+                Err(cause) => {
+                    let error = self.explain(cause)?;
+                    self.query_oldest(error)?
+                }
             }
         } else {
             self.query_oldest(Error::new(ErrorKind::TimingOff, "read a marker"))?

@@ -9,22 +9,33 @@
 //!   the clock's guess.
 //! - After a hop so long that its reading is coarser than the clock, the clock's guess is taken.
 
+#![allow(
+    clippy::inline_always,
+    reason = "the steps pass bounds to each other, best in registers"
+)]
+
 use super::bases::Candidates;
 use super::{Placement, Role};
-use crate::backend::{Elapsed, Result, Timestamp, TimingEvent};
-use crate::clock::{Base, Clock, Drift, Estimate};
+use crate::backend::{Elapsed, Error, ErrorKind, Timestamp, TimingEvent};
+use crate::clock::{Clock, Drift, Estimate, Rate};
 
 /// How far a hop may lean toward the clock's guess, as a share of its length.
-const LEAN: f64 = 10e-6;
+const LEAN: Rate = Rate::from_ppm(10.0);
 /// The same, while the reported times are more than [`ASTRAY`] nanoseconds outside their bounds.
-const CATCH_UP: f64 = 500e-6;
+const CATCH_UP: Rate = Rate::from_ppm(500.0);
 const ASTRAY: i64 = 1_000;
+/// Leaning is worked out in this many parts of a nanosecond.
+const PARTS: i64 = 1 << 16;
 /// Hops widen the bounds. After this many nanoseconds of that, a base is read again.
 const REANCHOR_GROWTH: i64 = 256;
 /// Bounds wider than this many nanoseconds are worth a host clock read to cap them.
 const WIDE: i64 = 20_000;
 
+/// The full error is at [`Placer::explain`], since carrying it would slow every step.
+type Result<T> = std::result::Result<T, ErrorKind>;
+
 /// A marker to be placed.
+#[derive(Clone, Copy)]
 pub(super) struct Subject<'a> {
     pub(super) event: &'a dyn TimingEvent,
     /// A host time from before it was recorded.
@@ -34,21 +45,32 @@ pub(super) struct Subject<'a> {
     pub(super) after: Option<Placement>,
 }
 
-/// The last marker that was placed.
+/// A marker that has been placed.
 #[derive(Clone, Copy)]
-struct Last {
+struct Placed {
     time: i64,
     bounds: Estimate,
     /// Bounds on the drift at the marker.
     drift: Drift,
     /// The width of the bounds when a base was last read; `None` if none has been.
     anchored_width: Option<i64>,
-    /// The fraction of a nanosecond by which `time` was rounded.
-    carry: f64,
+    /// The [`PARTS`] by which `time` was rounded.
+    carry: i64,
 }
 
-impl Last {
-    #[inline]
+impl Placed {
+    #[inline(always)]
+    fn at_best(bounds: Estimate, drift: Drift, anchored: bool) -> Self {
+        Self {
+            time: bounds.best,
+            bounds,
+            drift,
+            anchored_width: anchored.then_some(bounds.width()),
+            carry: 0,
+        }
+    }
+
+    #[inline(always)]
     fn placement(&self, clock: &Clock) -> Placement {
         Placement {
             time: Timestamp::from_nanos(self.time as u64),
@@ -56,195 +78,216 @@ impl Last {
             from_enqueue: self.anchored_width.is_none(),
         }
     }
+
+    /// Sets the time `hop` nanoseconds after `last`'s, leaning toward the best guess.
+    #[inline(always)]
+    fn follow(&mut self, last: &Self, hop: i64) {
+        let plain = last.time + hop;
+        let astray = plain < self.bounds.earliest - ASTRAY || plain > self.bounds.latest + ASTRAY;
+        let hop = hop.saturating_mul(PARTS);
+        let freedom = if astray { CATCH_UP } else { LEAN }.of(hop);
+        let drifted = self.drift.best.of(hop) + last.carry;
+        let wanted = (self.bounds.best - plain).saturating_mul(PARTS);
+        let correction = wanted.max(drifted - freedom).min(drifted + freedom);
+        self.time = plain + correction / PARTS;
+        self.carry = correction % PARTS;
+    }
 }
 
-#[derive(Default)]
 pub(super) struct Placer {
-    last: Option<Last>,
+    /// Before the first marker, one at the origin of time.
+    last: Placed,
     /// The host's clock at some time in the past.
-    seen: Timestamp,
+    seen: i64,
+    driver_error: Option<Error>,
 }
 
 impl Placer {
-    /// Places `marker`, which follows `previous`, if that is the last marker placed.
+    pub(super) fn new() -> Self {
+        let origin = Estimate {
+            earliest: i64::MIN,
+            best: 0,
+            latest: 0,
+        };
+        Self {
+            last: Placed {
+                time: 0,
+                bounds: origin,
+                drift: Drift::UNKNOWN,
+                anchored_width: None,
+                carry: 0,
+            },
+            seen: 0,
+            driver_error: None,
+        }
+    }
+
+    /// Places `marker`. `previous` is the event of the last marker placed, if it can be trusted.
     ///
     /// # Errors
     /// `NotReady`, a driver error, or `InvalidReading` for a time that contradicts what is known.
-    #[inline]
+    #[inline(always)]
     pub(super) fn place(
         &mut self,
         clock: &Clock,
-        marker: &Subject<'_>,
+        marker: Subject<'_>,
         previous: Option<&dyn TimingEvent>,
         bases: Option<Candidates<'_>>,
     ) -> Result<Placement> {
-        // Without a base, the previous marker is the best there is, in a span or not.
-        let chained = previous
-            .zip(self.last)
-            .filter(|_| marker.role.in_span || bases.is_none());
-        let mut next = match chained {
-            Some((previous, last)) => {
-                let hop = marker.event.elapsed_since(previous)?;
-                self.place_by_hop(clock, marker, &last, hop, bases)?
+        let enqueued = marker.enqueued.as_nanos() as i64;
+        let mut next = match (previous, bases) {
+            // Without a base, the previous marker is the best there is, in a span or not.
+            (Some(previous), _) if marker.role.in_span || bases.is_none() => {
+                self.place_by_hop(clock, marker, previous, bases)?
             }
-            None => self.place_afresh(clock, marker, bases)?,
+            (_, Some(bases)) => {
+                self.place_by_base(clock, marker, bases, self.last.time.max(enqueued))?
+            }
+            (_, None) => {
+                // The reading is of no use but to show that the marker has completed.
+                self.read(marker.event, marker.event)?;
+                let now = clock.domain().host().now();
+                Placed::at_best(
+                    Estimate::bracket(marker.enqueued, now, clock.tick()),
+                    Drift::UNKNOWN,
+                    false,
+                )
+            }
         };
 
-        let mut floor = self.last.map_or(0, |last| last.time);
+        next.time = next.time.max(self.last.time);
         if marker.role.starts {
-            floor = floor.max(marker.enqueued.as_nanos() as i64);
+            next.time = next.time.max(enqueued);
         }
         if let Some(after) = marker.after {
             let time = after.time.as_nanos() as i64;
             if next.bounds.latest + clock.tick() < time - after.uncertainty as i64 {
-                return Err(Elapsed::invalid());
+                return Err(ErrorKind::InvalidReading);
             }
-            floor = floor.max(time);
+            next.time = next.time.max(time);
         }
-        next.time = next.time.max(floor);
-        self.last = Some(next);
+        self.last = next;
         Ok(next.placement(clock))
+    }
+
+    /// The error of which [`place`](Self::place) has just returned the `kind`.
+    pub(super) fn explain(&mut self, kind: ErrorKind) -> Error {
+        let error = self
+            .driver_error
+            .take()
+            .filter(|error| error.kind() == kind);
+        error.unwrap_or(Error::new(kind, "place a marker"))
     }
 
     /// Moves the last marker to `floor` if that is later, for whatever follows it.
     #[inline]
     pub(super) fn raise(&mut self, clock: &Clock, floor: Timestamp) -> Option<Placement> {
-        let last = self.last.as_mut()?;
+        let last = Some(&mut self.last).filter(|last| last.bounds.earliest > i64::MIN)?;
         last.time = last.time.max(floor.as_nanos() as i64);
         Some(last.placement(clock))
     }
 
-    #[inline]
-    fn place_afresh(
-        &mut self,
-        clock: &Clock,
-        marker: &Subject<'_>,
-        bases: Option<Candidates<'_>>,
-    ) -> Result<Last> {
-        let Some(bases) = bases else {
-            // The reading is of no use but to show that the marker has completed.
-            marker.event.elapsed_since(marker.event)?;
-            let bounds =
-                Estimate::bracket(marker.enqueued, clock.domain().host().now(), clock.tick());
-            return Ok(Last {
-                time: bounds.best,
-                bounds,
-                drift: Drift::UNKNOWN,
-                anchored_width: None,
-                carry: 0.0,
-            });
-        };
-        let guess = self.last.map_or(0, |last| last.time);
-        self.read_base(
-            clock,
-            marker,
-            bases,
-            guess.max(marker.enqueued.as_nanos() as i64),
-        )
-    }
-
-    #[inline]
+    #[inline(always)]
     fn place_by_hop(
         &mut self,
         clock: &Clock,
-        marker: &Subject<'_>,
-        last: &Last,
-        hop: Elapsed,
+        marker: Subject<'_>,
+        previous: &dyn TimingEvent,
         bases: Option<Candidates<'_>>,
-    ) -> Result<Last> {
+    ) -> Result<Placed> {
+        let hop = self.read(marker.event, previous)?;
         if hop.as_nanos() < 0 {
-            return Err(Elapsed::invalid());
+            return Err(ErrorKind::InvalidReading);
         }
+        let last = self.last;
         let drift = last.drift.at_distance(hop.as_nanos());
         let carried = last.bounds.advance(hop, drift);
         let loose = last
             .anchored_width
             .is_none_or(|width| carried.width() > width + REANCHOR_GROWTH);
         let mut next = if let Some(bases) = bases.filter(|_| loose) {
-            let mut next = self.read_base(clock, marker, bases, carried.best)?;
-            next.bounds = next.bounds.within(carried).ok_or(Elapsed::invalid())?;
-            next.anchored_width = Some(next.bounds.width());
-            next
+            self.reanchor(clock, marker, bases, carried)?
         } else {
-            let bounds = self.check(clock, marker, carried, bases.is_none());
-            Last {
-                bounds: bounds.ok_or(Elapsed::invalid())?,
-                drift,
-                ..*last
+            let bounds = self.check(clock, marker, carried, bases.is_none())?;
+            Placed {
+                anchored_width: last.anchored_width,
+                ..Placed::at_best(bounds, drift, false)
             }
         };
 
         let hop_error = carried.width() - last.bounds.width();
         let placements_error = (last.bounds.width() + next.bounds.width()).max(REANCHOR_GROWTH);
-        (next.time, next.carry) = if marker.role.in_span && hop_error <= placements_error {
-            lean(last, hop.as_nanos(), &next)
-        } else {
-            (next.bounds.best, 0.0)
-        };
+        if marker.role.in_span && hop_error <= placements_error {
+            next.follow(&last, hop.as_nanos());
+        }
         Ok(next)
     }
 
-    /// Places `marker` from the better base, given a `guess` at its time.
-    #[inline]
-    fn read_base(
+    #[cold]
+    fn reanchor(
         &mut self,
         clock: &Clock,
-        marker: &Subject<'_>,
+        marker: Subject<'_>,
+        bases: Candidates<'_>,
+        carried: Estimate,
+    ) -> Result<Placed> {
+        let placed = self.place_by_base(clock, marker, bases, carried.best)?;
+        let bounds = placed
+            .bounds
+            .within(carried)
+            .ok_or(ErrorKind::InvalidReading)?;
+        Ok(Placed::at_best(bounds, placed.drift, true))
+    }
+
+    /// Places `marker` from the better base, given a `guess` at its time.
+    #[inline(always)]
+    fn place_by_base(
+        &mut self,
+        clock: &Clock,
+        marker: Subject<'_>,
         bases: Candidates<'_>,
         guess: i64,
-    ) -> Result<Last> {
-        let mut base: &Base = bases.best_at(guess);
-        let mut bounds = base.place(marker.event)?;
-        let better = bases.best_at(bounds.best);
+    ) -> Result<Placed> {
+        let mut base = bases.best_at(guess);
+        let mut elapsed = self.read(marker.event, &*base.event)?;
+        let better = bases.best_at(base.tie.time.best + elapsed.as_nanos());
         if !std::ptr::eq(base, better) {
             base = better;
-            bounds = base.place(marker.event)?;
+            elapsed = self.read(marker.event, &*base.event)?;
         }
-        let Some(bounds) = self.check(clock, marker, bounds, false) else {
-            clock.distrust(base);
-            return Err(Elapsed::invalid());
-        };
-        Ok(Last {
-            time: bounds.best,
+        let bounds = self.check(clock, marker, base.tie.place(elapsed), false);
+        let bounds = bounds.inspect_err(|_| clock.distrust(base))?;
+        Ok(Placed::at_best(
             bounds,
-            drift: base.tie.drift.at_distance(bounds.best - base.tie.time.best),
-            anchored_width: Some(bounds.width()),
-            carry: 0.0,
-        })
+            base.tie.drift.at_distance(elapsed.as_nanos()),
+            true,
+        ))
+    }
+
+    #[inline(always)]
+    fn read(&mut self, event: &dyn TimingEvent, earlier: &dyn TimingEvent) -> Result<Elapsed> {
+        event
+            .elapsed_since(earlier)
+            .map_err(|error| self.driver_error.insert(error).kind())
     }
 
     /// Narrows `bounds` to what the host knows: the marker completed after it was enqueued, after
-    /// the last marker, and before now. `None` if that leaves nothing.
-    #[inline]
+    /// the last marker, and before now.
+    #[inline(always)]
     fn check(
         &mut self,
         clock: &Clock,
-        marker: &Subject<'_>,
+        marker: Subject<'_>,
         bounds: Estimate,
         untied: bool,
-    ) -> Option<Estimate> {
-        let mut earliest = marker.enqueued.as_nanos() as i64 - clock.tick();
-        if let Some(last) = &self.last {
-            earliest = earliest.max(last.bounds.earliest);
-        }
+    ) -> Result<Estimate> {
+        let enqueued = marker.enqueued.as_nanos() as i64 - clock.tick();
         let mut latest = i64::MAX;
-        if untied || bounds.width() > WIDE || bounds.latest > self.seen.as_nanos() as i64 {
-            self.seen = clock.domain().host().now();
-            latest = self.seen.as_nanos() as i64;
+        if untied || bounds.width() > WIDE || bounds.latest > self.seen {
+            self.seen = clock.domain().host().now().as_nanos() as i64;
+            latest = self.seen;
         }
-        bounds.between(earliest, latest)
+        let bounds = bounds.between(enqueued.max(self.last.bounds.earliest), latest);
+        bounds.ok_or(ErrorKind::InvalidReading)
     }
-}
-
-/// The time and carry of a marker `hop` nanoseconds after `last`, leaning toward `next`'s guess.
-#[inline]
-fn lean(last: &Last, hop: i64, next: &Last) -> (i64, f64) {
-    let plain = last.time + hop;
-    let astray = plain < next.bounds.earliest - ASTRAY || plain > next.bounds.latest + ASTRAY;
-    let freedom = hop as f64 * if astray { CATCH_UP } else { LEAN };
-    let drifted = hop as f64 * next.drift.best + last.carry;
-    let wanted = (next.bounds.best - plain) as f64 - drifted;
-    let correction = drifted + wanted.max(-freedom).min(freedom);
-    let whole = correction as i64;
-    (plain + whole, correction - whole as f64)
 }
