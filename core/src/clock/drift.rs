@@ -1,0 +1,124 @@
+//! How fast the two clocks part, and the limits on that which every bound rests on.
+
+use std::ops::{Add, Neg, Sub};
+
+/// The most by which the two clocks' rates differ. Linux slews its clock by at most this.
+const MAX_DRIFT: Rate = Rate::from_ppm(500.0);
+/// The most by which that difference changes in a nanosecond: 10 ppm a second, rounded up.
+const MAX_DRIFT_CHANGE: i64 = Rate::from_ppm(10.0).0 / 1_000_000_000 + 1;
+
+/// A small share of a length of time. It is in fixed point because every marker needs several
+/// products with one, and conversions to floating point would cost more than all the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rate(i64);
+
+impl Rate {
+    const FRACTION_BITS: u32 = 60;
+    const ONE: f64 = (1_u64 << Self::FRACTION_BITS) as f64;
+    pub(crate) const ZERO: Self = Self(0);
+
+    /// Saturates at ±100%, which leaves room for sums.
+    pub(crate) const fn from_ppm(ppm: f64) -> Self {
+        Self((ppm.clamp(-1e6, 1e6) / 1e6 * Self::ONE) as i64)
+    }
+
+    pub(crate) fn as_ppm(self) -> f64 {
+        self.0 as f64 / Self::ONE * 1e6
+    }
+
+    /// This share of `amount`, to the nearest whole.
+    #[inline]
+    pub(crate) fn of(self, amount: i64) -> i64 {
+        let half = 1 << (Self::FRACTION_BITS - 1);
+        ((i128::from(amount) * i128::from(self.0) + half) >> Self::FRACTION_BITS) as i64
+    }
+
+    #[inline]
+    pub(crate) fn midpoint(self, other: Self) -> Self {
+        Self((self.0 + other.0) >> 1)
+    }
+}
+
+impl Add for Rate {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl Sub for Rate {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+impl Neg for Rate {
+    type Output = Self;
+
+    #[inline]
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+/// Host nanoseconds per device nanosecond, less one: a best guess, and bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Drift {
+    pub(crate) lowest: Rate,
+    pub(crate) best: Rate,
+    pub(crate) highest: Rate,
+}
+
+impl Drift {
+    pub(crate) const UNKNOWN: Self = Self {
+        lowest: Rate(-MAX_DRIFT.0),
+        best: Rate::ZERO,
+        highest: MAX_DRIFT,
+    };
+
+    /// Bounds on the drift `nanos` before or after the moment that this one describes.
+    #[inline]
+    pub(crate) fn at_distance(self, nanos: i64) -> Self {
+        // In this long, the drift can cross its whole range.
+        const FORGOTTEN: i64 = 2 * MAX_DRIFT.0 / MAX_DRIFT_CHANGE + 1;
+        let change = Rate(nanos.abs().min(FORGOTTEN) * MAX_DRIFT_CHANGE);
+        Self {
+            lowest: (self.lowest - change).max(-MAX_DRIFT),
+            best: self.best,
+            highest: (self.highest + change).min(MAX_DRIFT),
+        }
+    }
+
+    /// Bounds on the mean drift over `nanos` that begin or end at the moment that this one
+    /// describes. Equally, bounds on the drift at either end of `nanos` whose mean this is.
+    #[inline]
+    pub(crate) fn over(self, nanos: i64) -> Self {
+        let far = self.at_distance(nanos);
+        // Drift that reaches its absolute limit may stay there for most of the way.
+        if far.lowest == -MAX_DRIFT || far.highest == MAX_DRIFT {
+            return far;
+        }
+        self.at_distance(nanos / 2)
+    }
+
+    /// What both allow, with this one's guess; `None` if they contradict each other.
+    pub(crate) fn within(self, other: Self) -> Option<Self> {
+        let lowest = self.lowest.max(other.lowest);
+        let highest = self.highest.min(other.highest);
+        (lowest <= highest).then(|| Self {
+            lowest,
+            best: self.best.clamp(lowest, highest),
+            highest,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn width(self) -> Rate {
+        self.highest - self.lowest
+    }
+}
