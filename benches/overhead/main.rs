@@ -17,9 +17,8 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use gputick::cuda::{CudaContext, CudaStream};
-use gputick::{Context, Profiler, Stream};
+use gputick::{Context, EventOptions, Profiler, Stream, TimingEvent};
 
-use crate::driver::BareEvent;
 use crate::methods::{BASELINE, FRESH_PAIR, Targets};
 use crate::report::{Outcome, Report, median, nanos_of};
 
@@ -37,6 +36,11 @@ trait Method {
 
     /// Reads every time and releases what was used. The kernels have finished.
     fn read(&mut self);
+
+    /// The stream that the kernels go to, if it is not the thread's.
+    fn own_stream(&self) -> Option<&dyn Stream> {
+        None
+    }
 }
 
 fn launch(stream: &impl Stream, work: Duration) {
@@ -46,21 +50,23 @@ fn launch(stream: &impl Stream, work: Duration) {
 /// The host's time for one batch, apart from the wait for the device.
 fn host_nanos(method: &mut dyn Method, stream: &CudaStream, work: Duration) -> f64 {
     let enqueuing = nanos_of(|| method.enqueue(work));
-    stream.synchronize().unwrap();
+    method.own_stream().unwrap_or(stream).synchronize().unwrap();
     enqueuing + nanos_of(|| method.read())
 }
 
 /// The device's time for one batch, which a gate holds back until all of it is enqueued.
 fn device_nanos(method: &mut dyn Method, stream: &CudaStream, work: Duration) -> f64 {
-    let [start, end] = [(); 2].map(|()| BareEvent::new());
-    let gate = stream.gate(Duration::from_millis(100)).unwrap();
-    start.record(stream);
+    let [start, end] =
+        [(); 2].map(|()| stream.context().create_event(EventOptions::TIMED).unwrap());
+    let before = method.own_stream().unwrap_or(stream);
+    let gate = before.gate(Duration::from_millis(100)).unwrap();
+    before.record(&start).unwrap();
     method.enqueue(work);
-    end.record(stream);
+    method.own_stream().unwrap_or(stream).record(&end).unwrap();
     gate.open();
-    stream.synchronize().unwrap();
+    end.wait().unwrap();
     method.read();
-    f64::from(end.since(&start)) * 1e6
+    end.elapsed_since(&start).unwrap().as_nanos() as f64
 }
 
 /// Each method's added nanoseconds per command.

@@ -1,10 +1,11 @@
 //! The list of methods, and the targets of each.
 
 use gputick::cuda::CudaStream;
-use gputick::{AnyContext, AnyStream};
+use gputick::queue::QueueBuilder;
+use gputick::{AnyContext, AnyStream, Queue};
 
 use crate::Method;
-use crate::ours::{Spans, Style};
+use crate::ours::{Commands, Spans, Style, Submit};
 use crate::peers::{Baseline, Floor, FreshPair, Untimed};
 
 pub(crate) const BASELINE: &str = "Unified Runtime's calls (baseline)";
@@ -46,6 +47,12 @@ const SHARED: Targets = Targets {
     floor: Some(ONE_MARKER),
 };
 
+const IN_ORDER: Targets = Targets {
+    host: Some(0.30),
+    threaded: Some(0.75),
+    ..SHARED
+};
+
 pub(crate) struct Entry {
     pub(crate) name: &'static str,
     pub(crate) targets: Targets,
@@ -69,6 +76,23 @@ pub(crate) fn all(stream: &CudaStream) -> Vec<Entry> {
     );
     let spans = |style| Spans::new(context, stream, style);
     let any_spans = |style| Spans::new(&any_context, &any_stream, style);
+    let queue = |profiling| Queue::builder(context).profiling(profiling);
+    let any_queue = Queue::builder(&any_context)
+        .profiling(true)
+        .build()
+        .unwrap();
+    let commands =
+        |builder: QueueBuilder<_>, submit| Commands::new(builder.build().unwrap(), submit);
+    let (tags, no_event) = (
+        Targets {
+            floor: Some(ONE_MARKER),
+            ..none
+        },
+        Targets {
+            nanos: Some(100.0),
+            ..none
+        },
+    );
     vec![
         entry("untimed", none, Untimed(stream.clone())),
         entry(BASELINE, none, Baseline::new(stream)),
@@ -91,6 +115,31 @@ pub(crate) fn all(stream: &CudaStream) -> Vec<Entry> {
             "tokens, shared boundaries",
             SHARED,
             spans(Style::SharedTokens),
+        ),
+        entry(
+            "queue, in order",
+            IN_ORDER,
+            commands(queue(true), Submit::Profiled),
+        ),
+        entry(
+            "queue, in order, Any*",
+            IN_ORDER,
+            Commands::new(any_queue, Submit::Profiled),
+        ),
+        entry(
+            "queue, sharing off",
+            SEPARATE,
+            commands(queue(true).share_boundaries(false), Submit::Profiled),
+        ),
+        entry(
+            "queue, a tag after each",
+            tags,
+            commands(queue(false), Submit::Tagged),
+        ),
+        entry(
+            "queue, no event",
+            no_event,
+            commands(queue(true), Submit::Discarded),
         ),
     ]
 }

@@ -1,8 +1,10 @@
 //! gputick's interfaces, each with default settings.
 
+use std::hint::black_box;
 use std::time::Duration;
 
-use gputick::{Context, Profiler, Track};
+use gputick::queue::Event;
+use gputick::{Context, Profiler, Queue, Stream, Track};
 
 use crate::{BATCH, Method, launch};
 
@@ -68,5 +70,65 @@ impl<C: Context> Method for Spans<C> {
             "{}",
             self.profiler.counts()
         );
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Submit {
+    Profiled,
+    /// Each command is followed by a tag, and only that is timed.
+    Tagged,
+    Discarded,
+}
+
+/// Commands on a queue's own streams.
+pub(crate) struct Commands<C: Context> {
+    queue: Queue<C>,
+    submit: Submit,
+    events: Vec<Event>,
+    /// The queue's first stream.
+    stream: C::Stream,
+}
+
+impl<C: Context> Commands<C> {
+    pub(crate) fn new(queue: Queue<C>, submit: Submit) -> Self {
+        let mut stream = None;
+        let find = queue
+            .command("find")
+            .submit(|found| Ok(stream.replace(found.clone())));
+        find.unwrap().wait().unwrap();
+        Self {
+            queue,
+            submit,
+            events: Vec::new(),
+            stream: stream.unwrap(),
+        }
+    }
+}
+
+impl<C: Context> Method for Commands<C> {
+    fn enqueue(&mut self, work: Duration) {
+        let spin = |stream: &C::Stream| stream.spin(work);
+        for _ in 0..BATCH {
+            let command = self.queue.command("kernel");
+            match self.submit {
+                Submit::Profiled => self.events.push(command.submit(spin).unwrap()),
+                Submit::Discarded => command.discard_event().submit(spin).unwrap(),
+                Submit::Tagged => {
+                    command.discard_event().submit(spin).unwrap();
+                    self.events.push(self.queue.tag("tag").unwrap());
+                }
+            }
+        }
+    }
+
+    fn read(&mut self) {
+        for event in self.events.drain(..) {
+            black_box(event.timing().unwrap());
+        }
+    }
+
+    fn own_stream(&self) -> Option<&dyn Stream> {
+        Some(&self.stream)
     }
 }

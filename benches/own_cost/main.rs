@@ -1,6 +1,7 @@
 //! gputick's own time, over a backend that does nothing. It needs no GPU.
 
 mod null;
+mod queues;
 #[path = "../support/report.rs"]
 mod report;
 mod spans;
@@ -48,6 +49,12 @@ fn main() {
     }
     if report.section("separate spans, by size") {
         spans::scaling(&mut report);
+    }
+    if report.section("queue commands, submitted and read") {
+        queues::run(&mut report);
+    }
+    if report.section("futures") {
+        spans::futures(&mut report);
     }
     report.finish();
 }

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use gputick::{AnyContext, Completion, Context, Profiler, Sampling, Track};
+use gputick::{AnyContext, Collector, Completion, Context, Profiler, Sampling, Track};
 
 use crate::null::Null;
 use crate::report::Report;
@@ -152,4 +152,26 @@ pub(crate) fn scaling(report: &mut Report) {
         });
         row(format!("{threads} threads, each collecting"), nanos);
     }
+}
+
+pub(crate) fn futures(report: &mut Report) {
+    let null = Null::new();
+    let profiler = Profiler::new(&null).unwrap();
+    let track = &tracks(&profiler, &null, 1)[0];
+    let collector = Collector::spawn(Duration::from_millis(1)).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
+    let nanos = quickest(BATCH, || {
+        runtime.block_on(async {
+            for _ in 0..BATCH {
+                collector
+                    .when(track.start("attention").end_and_watch())
+                    .await
+                    .unwrap();
+            }
+        });
+        profiler.collect();
+    });
+    report.row("a span, awaited on tokio", &[("ns", nanos, None)]);
 }
