@@ -101,12 +101,12 @@ fn null_stream<C: Context>(rig: &Rig<'_, C>) -> Outcome {
         return Err(Verdict::skip("no default stream was given"));
     };
     let (null, ordinary) = (default_stream(rig.context())?, rig.stream()?);
-    let others = streams(rig, 3)?;
+    let (others, event) = (streams(rig, 3)?, rig.event()?);
 
     let all = others.len();
-    if held_behind(rig, &null, &others, all - 1)? == all {
+    if held_behind(rig, &null, None, &others, all - 1)? == all {
         ensure!(
-            held_behind(rig, &ordinary, &others, all - 1)? == all,
+            held_behind(rig, &ordinary, Some(&event), &others, all - 1)? == all,
             "new streams wait for the NULL stream, so the clock's probes would too"
         );
         return Err(Verdict::skip(
@@ -114,7 +114,6 @@ fn null_stream<C: Context>(rig: &Rig<'_, C>) -> Outcome {
         ));
     }
 
-    let event = rig.event()?;
     let returned = rig.try_while_busy(&ordinary, HOLD, || Ok(null.record(&event)?))?;
     ordinary.synchronize()?;
     null.synchronize()?;
@@ -131,7 +130,7 @@ fn hardware_queues<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     const OTHERS: usize = 16;
     const TOLERATED: usize = OTHERS / 2 - 1;
     let (busy, others) = (rig.stream()?, streams(rig, OTHERS)?);
-    match held_behind(rig, &busy, &others, TOLERATED)? {
+    match held_behind(rig, &busy, Some(&rig.event()?), &others, TOLERATED)? {
         0 => Ok(format!("one busy stream held up none of {OTHERS} others")),
         held @ ..=TOLERATED => Ok(format!(
             "one busy stream held up {held} of {OTHERS} others, so spans on many streams \
@@ -155,9 +154,12 @@ fn streams<C: Context>(rig: &Rig<'_, C>, count: usize) -> Result<Vec<C::Stream>>
 
 /// How many of `others` finish a marker only after work on `busy`. A count above `tolerated` has
 /// been confirmed behind longer work, in case those streams were merely slow.
+///
+/// A kernel alone may leave its hardware queue free. An `end` marker that waits for it does not.
 fn held_behind<C: Context>(
     rig: &Rig<'_, C>,
     busy: &C::Stream,
+    end: Option<&C::Event>,
     others: &[C::Stream],
     tolerated: usize,
 ) -> Outcome<usize> {
@@ -165,8 +167,10 @@ fn held_behind<C: Context>(
     for hold in [HOLD, LONGEST_HOLD / 4] {
         let start = rig.mark_done(&others[0])?;
         let (markers, work) = rig.while_busy(busy, hold, "recording on idle streams", || {
-            // A kernel alone may leave its hardware queue free. A command that waits for it does not.
-            busy.spin(Duration::ZERO)?;
+            if let Some(end) = end {
+                busy.record(end)?;
+                busy.flush()?;
+            }
             let markers = others.iter().map(|stream| rig.mark(stream));
             Ok(markers.collect::<Result<Vec<_>>>()?)
         })?;
