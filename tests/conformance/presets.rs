@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::time::Duration;
 
 use gputick::conformance::{Status, Suite};
 use gputick::mock::{Abilities, Call, Config, Fault, MockDevice, Simulator};
@@ -32,15 +33,22 @@ fn it_passes_through_the_erased_types() {
 }
 
 #[test]
-fn a_host_that_is_often_held_up_fails_nothing() {
-    for (seed, period) in (0..).zip([37, 101, 257, 1_009]) {
-        let simulator = Simulator::new(Config {
+fn a_sound_machine_whose_host_is_often_held_up_fails_nothing() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (seed, (_, preset)) in (0..18).zip(Config::presets().into_iter().cycle()) {
+        let config = Config {
             seed,
-            ..Config::cuda()
-        });
-        let pause = std::time::Duration::from_millis(15);
-        simulator.inject(Fault::pause(pause).every(period));
-        suite(&simulator.devices()).run().assert_passed();
+            hardware_queues: 1 << random.u8(..6),
+            drift_ppm: random.f64() * 900.0 - 450.0,
+            ..preset
+        };
+        let pause = Duration::from_micros(10 << random.u8(..13));
+        let fault = [Fault::pause, Fault::pause_after][random.usize(..2)](pause);
+        let fault = fault.every(random.u64(23..600));
+        let simulator = Simulator::new(config.clone());
+        simulator.inject(fault);
+        let report = suite(&simulator.devices()).run();
+        assert!(report.passed(), "{config:?}\n{fault:?}\n{report}");
     }
 }
 
