@@ -219,7 +219,9 @@ def main() -> int:
         source, cubin = Path(__file__).with_name("kernels.cu"), Path(folder, "kernels.cubin")
         subprocess.run(["nvcc", "-cubin", "-arch=native", source, "-o", cubin], check=True)
         timers = Timers(options.gputick, cubin)
-        print(f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, Triton {triton.__version__}")
+        print(
+            f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, Triton {triton.__version__}"
+        )
         do_bench_millis = time_do_bench(timers)
         exact = compare_spins(timers, reports)
         compare_kernels(timers, reports)

@@ -1,5 +1,6 @@
 //! The `gputick` command.
 
+mod bench;
 mod demo;
 mod devices;
 mod doctor;
@@ -18,6 +19,8 @@ enum Command {
     Devices(devices::Args),
     /// Time an upload, kernel and download pipeline on two streams
     Demo(demo::Args),
+    /// Time one kernel from a PTX, cubin, fatbin or code object file
+    Bench(bench::Args),
     /// Check whether this machine's GPU timers can be trusted
     Doctor(doctor::Args),
 }
@@ -26,6 +29,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Devices(args) => devices::run(&args),
         Command::Demo(args) => demo::run(&args),
+        Command::Bench(args) => bench::run(&args),
         Command::Doctor(args) => doctor::run(&args),
     };
     match outcome {

@@ -44,6 +44,11 @@ pub(crate) fn error(error: &anyhow::Error) {
     writeln!(anstream::stderr(), "{style}error:{style:#} {message}").ok();
 }
 
+/// Writes a remark to standard error, where it does not mix with JSON.
+pub(crate) fn note(text: impl Display) {
+    writeln!(anstream::stderr(), "note: {text}").ok();
+}
+
 /// `text`, with what a terminal would act on spelled out. Lines and tabs stay.
 pub(crate) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

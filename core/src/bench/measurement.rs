@@ -111,6 +111,7 @@ impl fmt::Display for Measurement {
 /// Why sampling stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 pub enum Stop {
     /// Every interval was as tight as [asked](super::Bench::precision).
     Precise,
