@@ -74,6 +74,10 @@ KERNELS = [
 ]
 
 
+def random_floats(count: int) -> Any:
+    return cupy.from_dlpack(torch.empty(count, device="cuda").uniform_(0.5, 1))
+
+
 class Timers:
     """The three timers, on one cubin. Times are medians, in nanoseconds."""
 
@@ -88,7 +92,7 @@ class Timers:
     def bind(self, case: Case) -> tuple[Launch, list[Any]]:
         """A launch of `case`, and its arguments."""
         values = [
-            cupy.full(value.count, 0.75, "float32") if isinstance(value, Floats) else value
+            random_floats(value.count) if isinstance(value, Floats) else value
             for value in case.arguments
         ]
         kernel = self.module.get_function(case.kernel)

@@ -119,7 +119,7 @@ fn a_set_number_of_samples_is_taken_whatever_the_time_limit() -> Result<()> {
     let mut bench = bench_on(Config::cuda()).1.time_limit(Duration::ZERO);
     let result = bench.sample(&mut Candidate::new("", launch(micros(3))), 500)?;
     assert_eq!(result.stop, Stop::SampleLimit);
-    assert!((500..516).contains(&result.raw_samples.len()));
+    assert!((500..508).contains(&result.raw_samples.len()));
     Ok(())
 }
 
@@ -274,9 +274,9 @@ fn the_report_shows_what_was_taken_off_and_keeps_a_name_as_text() -> Result<()> 
     assert_eq!(
         lines,
         [
-            r"a\u{1b}[2J\n: 10.000µs net, warm, 2.0 GB/s (simulated)",
-            "  interval   10.000µs to 10.000µs, at 95%",
-            "  raw        10.000µs, less 0.000ns for an empty launch",
+            r"a\u{1b}[2J\n: 10.000 µs net, warm, 2.0 GB/s (simulated)",
+            "  interval   10.000 to 10.000 µs, at 95%",
+            "  raw        10.000 µs, less 0.000 µs for an empty launch",
         ]
     );
     Ok(())

@@ -30,8 +30,7 @@ impl Launch {
         arguments: &[Argument],
     ) -> Result<Self> {
         let in_file = || file.path.display().to_string();
-        // SAFETY: the user asked for this file to be run, and so vouches for it.
-        let module = unsafe { Module::load(context, &file.image) }.with_context(in_file)?;
+        let module = load(context, file)?;
         let name = match name {
             Some(name) => name.to_owned(),
             None => only_kernel(&module).with_context(in_file)?,
@@ -83,29 +82,56 @@ impl Launch {
 
     /// `error`, which a run of this gave, in terms of the command's options.
     pub(super) fn explain(&self, error: &Error) -> anyhow::Error {
-        let (mut advice, for_triton) = match error.kind() {
+        let (advice, for_triton) = match error.kind() {
             ErrorKind::InvalidArgument => (
-                "the device refused the launch size; check --grid, --block and --shared against its limits and the kernel's".to_owned(),
+                "the device refused the launch size; check --grid, --block and --shared against \
+                 its limits and the kernel's",
                 "; a Triton kernel needs --block to be 32 × its num_warps",
             ),
             ErrorKind::DeviceLost => (
-                "the kernel faulted; check its arguments, the buffers' sizes and --shared, and give `zeros:` for a buffer of indices".to_owned(),
+                "the kernel faulted; check its arguments, the buffers' sizes and --shared, and \
+                 give `zeros:` for a buffer of indices",
                 "; a Triton kernel needs --shared to be the `shared` of its metadata",
             ),
-            ErrorKind::TimedOut => ("the kernel may never end; if it is only slow, raise --launch-limit".to_owned(), ""),
+            ErrorKind::TimedOut => (
+                "the kernel may never end; if it is only slow, raise --launch-limit",
+                "",
+            ),
             _ => return error.clone().into(),
         };
-        if self.is_from_triton {
-            advice += for_triton;
-        }
-        let detail = error.detail().map(|detail| format!("{detail}: "));
-        let status = error.vendor().map(|status| format!(" [{status}]"));
-        anyhow!(
-            "{}{advice}{}",
-            detail.unwrap_or_default(),
-            status.unwrap_or_default()
-        )
+        let for_triton = if self.is_from_triton { for_triton } else { "" };
+        with_advice(error, &format!("{advice}{for_triton}"))
     }
+}
+
+/// `error`, with `advice` in place of the library's, which is meant for programs.
+fn with_advice(error: &Error, advice: &str) -> anyhow::Error {
+    let detail = error.detail().map(|detail| format!("{detail}: "));
+    let status = error.vendor().map(|status| format!(" [{status}]"));
+    anyhow!(
+        "{}{advice}{}",
+        detail.unwrap_or_default(),
+        status.unwrap_or_default()
+    )
+}
+
+fn load(context: &AnyContext, file: &KernelFile) -> Result<Module> {
+    // SAFETY: the user asked for this file to be run, and so vouches for it.
+    let module = unsafe { Module::load(context, &file.image) }.map_err(|error| {
+        if error.kind() != ErrorKind::InvalidArgument {
+            return error.into();
+        }
+        let device = context.domain().device();
+        let forms = match device.backend {
+            "hip" => "a code object or HIP C++",
+            _ => "PTX, a cubin or a fatbin",
+        };
+        let version = device.device_version.as_deref().unwrap_or("unknown");
+        let advice =
+            format!("give {forms} that is valid for {device}, whose architecture is {version}");
+        with_advice(&error, &advice)
+    });
+    module.with_context(|| format!("cannot load {}", file.path.display()))
 }
 
 fn only_kernel(module: &Module) -> Result<String> {
@@ -137,11 +163,7 @@ fn hidden_pointers(sizes: &[usize], arguments: &[Argument], is_from_triton: bool
         } else {
             ""
         };
-        format!(
-            "it takes {} of {sizes:?} bytes, and was given {} of {given:?} bytes{hint}",
-            sizes.len(),
-            given.len()
-        )
+        format!("its parameters have {sizes:?} bytes, and the arguments {given:?}{hint}")
     })
 }
 

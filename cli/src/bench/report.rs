@@ -89,10 +89,10 @@ pub(super) fn histogram(result: &Measurement, tick: Duration) -> String {
     }
     let tallest = counts.iter().copied().max().unwrap_or(1);
     let rows = counts.iter().enumerate().map(|(bin, count)| {
-        let from = fastest + Duration::from_nanos((bin as u128 * steps_per_bin * step) as u64);
-        let label = format!("{}{from:.3?}", if bin > last { "≥ " } else { "" });
+        let from = (fastest.as_nanos() + bin as u128 * steps_per_bin * step) as f64 / 1e3;
+        let label = format!("{}{from:.3} µs", if bin > last { "≥ " } else { "" });
         let bar = "█".repeat((count * BAR_WIDTH).div_ceil(tallest));
-        format!("{label:>13}  {bar:BAR_WIDTH$}  {count}")
+        format!("{label:>15}  {bar:BAR_WIDTH$}  {count}")
     });
     rows.collect::<Vec<_>>().join("\n")
 }
@@ -131,11 +131,11 @@ mod tests {
             (words.join(" "), row.matches('█').count())
         });
         let expected = [
-            ("10.000µs 20", 20),
-            ("10.032µs 40", 40),
-            ("10.064µs 0", 0),
-            ("10.096µs 10", 10),
-            ("≥ 10.128µs 1", 1),
+            ("10.000 µs 20", 20),
+            ("10.032 µs 40", 40),
+            ("10.064 µs 0", 0),
+            ("10.096 µs 10", 10),
+            ("≥ 10.128 µs 1", 1),
         ];
         assert!(
             rows.eq(expected.map(|(text, bar)| (text.to_owned(), bar))),

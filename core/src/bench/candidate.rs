@@ -8,7 +8,7 @@ type Step<'a, S, E> = Box<dyn FnMut(&S) -> Result<(), E> + 'a>;
 pub struct Candidate<'a, S, E = Error> {
     name: String,
     pub(super) work: Step<'a, S, E>,
-    pub(super) setup: Step<'a, S, E>,
+    pub(super) setup: Option<Step<'a, S, E>>,
     pub(super) bytes: Option<u64>,
     pub(super) operations: Option<u64>,
 }
@@ -19,7 +19,7 @@ impl<'a, S, E> Candidate<'a, S, E> {
         Self {
             name: name.into(),
             work: Box::new(work),
-            setup: Box::new(|_| Ok(())),
+            setup: None,
             bytes: None,
             operations: None,
         }
@@ -28,7 +28,7 @@ impl<'a, S, E> Candidate<'a, S, E> {
     /// Enqueues untimed work before each sample, and before its flush. It must not wait either.
     #[must_use]
     pub fn setup(mut self, setup: impl FnMut(&S) -> Result<(), E> + 'a) -> Self {
-        self.setup = Box::new(setup);
+        self.setup = Some(Box::new(setup));
         self
     }
 

@@ -70,13 +70,11 @@ impl Measurement {
 /// Writes a report of several lines. Control characters in the name are escaped.
 impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            net, raw, floor, ..
-        } = self;
+        let [net, raw, floor] = [self.net, self.raw, self.floor].map(micros);
         if !self.name.is_empty() {
             write!(f, "{}: ", self.name.escape_debug())?;
         }
-        write!(f, "{net:.3?} net, {}", self.mode)?;
+        write!(f, "{net} µs net, {}", self.mode)?;
         if let Some(rate) = self.bytes_per_second() {
             write!(f, ", {:.1} GB/s", rate / 1e9)?;
         }
@@ -86,32 +84,46 @@ impl fmt::Display for Measurement {
         if self.simulated {
             write!(f, " (simulated)")?;
         }
-        let (low, high) = (self.interval.start(), self.interval.end());
+        let [low, high] = [*self.interval.start(), *self.interval.end()].map(micros);
         // Through `f32`, so that a product such as 57.99999999999999 prints as 58.
         let percent = (self.confidence * 100.0) as f32;
-        write!(f, "\n  interval   {low:.3?} to {high:.3?}, at {percent}%")?;
+        write!(f, "\n  interval   {low} to {high} µs, at {percent}%")?;
         write!(
             f,
-            "\n  raw        {raw:.3?}, less {floor:.3?} for an empty launch"
+            "\n  raw        {raw} µs, less {floor} µs for an empty launch"
         )?;
-        let [min, p5, p50, p95, max] = [0.0, 0.05, 0.5, 0.95, 1.0].map(|at| self.quantile(at));
+        let [min, p5, p50, p95, max] =
+            [0.0, 0.05, 0.5, 0.95, 1.0].map(|at| micros(self.quantile(at)));
         write!(
             f,
-            "\n  quantiles  min {min:.3?}, 5% {p5:.3?}, 50% {p50:.3?}, 95% {p95:.3?}, max {max:.3?}"
+            "\n  quantiles  min {min}, 5% {p5}, 50% {p50}, 95% {p95}, max {max} µs"
         )?;
         write!(f, "\n  samples    {}", self.raw_samples.len())?;
         if self.launches_per_sample > 1 {
             write!(f, " of {} launches", self.launches_per_sample)?;
         }
-        write!(f, " in {:.1?}; {}", self.elapsed, self.stop)?;
+        write!(
+            f,
+            " in {:.1} ms; {}",
+            self.elapsed.as_secs_f64() * 1e3,
+            self.stop
+        )?;
         (self.warnings.iter()).try_for_each(|warning| write!(f, "\n  warning    {warning}"))
     }
+}
+
+fn micros(time: Duration) -> String {
+    format!("{:.3}", time.as_secs_f64() * 1e6)
 }
 
 /// Why sampling stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "snake_case")
+)]
 pub enum Stop {
     /// Every interval was as tight as [asked](super::Bench::precision).
     Precise,

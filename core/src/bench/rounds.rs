@@ -9,6 +9,8 @@ use crate::backend::{Elapsed, Stream, Timestamp};
 
 /// Fewer would give an interval, but could not show a shift in the device's speed.
 const MIN_ROUNDS: usize = 8;
+/// Rounds of a short kernel are so quick that a few may agree by luck, and more cost little.
+const MIN_TIME: Duration = Duration::from_millis(2);
 /// Bounds the memory of each candidate.
 const MAX_SAMPLES: usize = 1_000_000;
 /// A gate may time out once by bad luck. This many times running, the work is the cause.
@@ -86,17 +88,17 @@ impl<'a, 'work, S: Stream + Clone, E> Rounds<'a, 'work, S, E> {
 
         let slowest = costs.iter().copied().max().unwrap_or_default();
         let launches = Plan::launches_in(settings.mode, slowest);
-        let entries = costs.iter().map(|&cost| {
+        let entries = (candidates.iter().zip(&costs)).map(|(candidate, &cost)| {
             Entry::new(Plan {
                 lead_in: cost < SLOW || costs.len() > 1,
-                ..Plan::fitting(cost, launches)
+                ..sampler.plan(candidate, cost, launches)
             })
         });
         Ok(Self {
+            entries: entries.collect(),
+            floor: Entry::new(sampler.plan(&empty_launch(), empty_cost, launches)),
             sampler,
             candidates,
-            entries: entries.collect(),
-            floor: Entry::new(Plan::fitting(empty_cost, launches)),
             gated: true,
             gate_timeouts: 0,
             began,
@@ -141,7 +143,9 @@ impl<'a, 'work, S: Stream + Clone, E> Rounds<'a, 'work, S, E> {
                 Goal::Samples(wanted) if sizes().all(|size| size >= wanted) => {
                     break Stop::SampleLimit;
                 }
-                Goal::Precision if self.is_precise(min_rounds) => break Stop::Precise,
+                Goal::Precision if elapsed >= MIN_TIME && self.is_precise(min_rounds) => {
+                    break Stop::Precise;
+                }
                 Goal::Precision if elapsed >= limit => break Stop::TimeLimit,
                 _ => {}
             }

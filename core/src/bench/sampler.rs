@@ -9,14 +9,14 @@ use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp};
 use crate::clock::Clock;
 use crate::recorder::{Placement, Recorder, Role, poll_until};
 
-/// A driver takes about a thousand commands before a launch blocks, which behind a gate would be
-/// until its limit. These three keep a batch well below that.
-const MAX_SAMPLES: u32 = 16;
-const MAX_LAUNCHES: u32 = 128;
-/// This one does so for work of many launches, since each costs the host some microseconds.
+/// The most launches, of work, set-up and flush together, that a batch's samples make.
+///
+/// A device fetches only so far ahead of a gate. On an H100 the last ten launches of a batch read
+/// steadily, and earlier ones 0.5 to 1.5 µs longer, which the floor would not cancel.
+const MAX_LAUNCHES: u32 = 8;
+/// How long a batch of several samples may take. Work may be many launches, each of which costs the
+/// host some microseconds, so this keeps a batch below the thousand commands that a driver queues.
 const BATCH_TIME: Duration = Duration::from_millis(1);
-
-const MAX_BACK_TO_BACK: u32 = 16;
 /// A pause behind the gate, in which the last commands that were enqueued reach the device.
 const SETTLE: Duration = Duration::from_micros(10);
 
@@ -50,21 +50,16 @@ impl Plan {
         }
     }
 
-    /// The largest batch of work that takes `cost` a launch, on the host and the device together.
-    pub(super) fn fitting(cost: Duration, launches: u32) -> Self {
-        Self {
-            samples: (times_in_batch(cost).min(MAX_LAUNCHES) / launches).clamp(1, MAX_SAMPLES),
-            launches,
-            lead_in: true,
-        }
-    }
-
     /// The launches in each sample, where the slowest candidate takes `cost` a launch.
     pub(super) fn launches_in(mode: Mode, cost: Duration) -> u32 {
         match mode {
             Mode::Warm | Mode::Cold => 1,
-            Mode::BackToBack => times_in_batch(cost).clamp(2, MAX_BACK_TO_BACK),
+            Mode::BackToBack => times_in_batch(cost).clamp(2, MAX_LAUNCHES),
         }
+    }
+
+    fn keeps(self, sample: u32) -> bool {
+        sample >= u32::from(self.lead_in)
     }
 
     fn enqueued_samples(self) -> u32 {
@@ -113,6 +108,23 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
         self.stream.domain().host().now()
     }
 
+    /// The largest batch of work that takes `cost` a launch, on the host and the device together.
+    pub(super) fn plan<E>(
+        &self,
+        candidate: &Candidate<'_, S, E>,
+        cost: Duration,
+        launches: u32,
+    ) -> Plan {
+        let untimed =
+            u32::from(candidate.setup.is_some()) + u32::from(self.settings.mode == Mode::Cold);
+        let samples = (MAX_LAUNCHES / (launches + untimed)).min(times_in_batch(cost) / launches);
+        Plan {
+            samples: samples.max(1),
+            launches,
+            lead_in: true,
+        }
+    }
+
     /// Runs `candidate` ungated for `duration`, and returns what a launch costs in all.
     ///
     /// The first launch may load code, which waits for the device and so must not meet a gate.
@@ -126,7 +138,7 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
         self.try_out(candidate)?;
         let mut cost = self.now() - began;
         while self.now() - began < duration && !cost.is_zero() {
-            let (plan, before) = (Plan::fitting(cost, 1), self.now());
+            let (plan, before) = (self.plan(candidate, cost, 1), self.now());
             self.batch(candidate, plan, false)?;
             cost = cost.min((self.now() - before) / plan.enqueued_samples());
         }
@@ -167,9 +179,11 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
         candidate: &mut Candidate<'_, S, E>,
         plan: Plan,
     ) -> Result<(), BenchError<E>> {
-        for _ in 0..plan.enqueued_samples() {
-            (candidate.setup)(self.stream).map_err(BenchError::Work)?;
-            if self.settings.mode == Mode::Cold {
+        for sample in 0..plan.enqueued_samples() {
+            if let Some(setup) = &mut candidate.setup {
+                setup(self.stream).map_err(BenchError::Work)?;
+            }
+            if self.settings.mode == Mode::Cold && plan.keeps(sample) {
                 self.stream.flush_l2()?;
             }
             self.recorder.mark(START, ())?;
@@ -186,7 +200,7 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
         self.recorder.begin_reading();
         for sample in 0..plan.enqueued_samples() {
             match (self.next_marker()?, self.next_marker()?) {
-                _ if plan.lead_in && sample == 0 => {}
+                _ if !plan.keeps(sample) => {}
                 (Some(start), Some(end)) => {
                     let nanos = (end.time - start.time).as_nanos() as f64;
                     batch.readings.push(nanos / f64::from(plan.launches));

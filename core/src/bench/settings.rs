@@ -15,7 +15,7 @@ pub enum Mode {
     Warm,
     /// One launch, after an untimed flush of the L2 cache.
     Cold,
-    /// Up to 16 launches with nothing between them. Times are those of one launch.
+    /// Up to 8 launches with nothing between them. Times are those of one launch.
     BackToBack,
 }
 
