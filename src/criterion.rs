@@ -1,4 +1,4 @@
-//! GPU time in an ordinary `cargo bench`, with [criterion](::criterion) 0.8.
+//! GPU time in an ordinary `cargo bench`, with criterion 0.8.
 //!
 //! ```no_run
 //! use std::time::Duration;

@@ -189,6 +189,15 @@ def compare_kernels(timers: Timers, reports: list[Report]) -> None:
         print_table(f"Kernels, {mode}, µs", header, table)
 
 
+def show_cuptis_own_cost(timers: Timers) -> None:
+    """Tracing itself slows a kernel of very many blocks, as a pair of events shows."""
+    case = vector_add(1 << 26)
+    launch, _ = timers.bind(case)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]):
+        traced = timers.do_bench(launch, "warm")
+    print(f"\nWhile CUPTI traces, warm `do_bench` gives {micros(traced)} µs for {case.label}.")
+
+
 def time_do_bench(timers: Timers) -> float:
     """The milliseconds that `do_bench` takes over a 10 µs kernel, once it has run before."""
     launch, _ = timers.bind(spin(10_000))
@@ -229,6 +238,7 @@ def main() -> int:
         do_bench_millis = time_do_bench(timers)
         exact = compare_spins(timers, reports)
         compare_kernels(timers, reports)
+        show_cuptis_own_cost(timers)
         quick = compare_waits(reports, do_bench_millis)
     if options.reports:
         options.reports.write_text(json.dumps(reports))

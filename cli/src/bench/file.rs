@@ -19,7 +19,7 @@ impl KernelFile {
             read_bounded(path).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self {
             path: path.to_owned(),
-            image: without_byte_order_mark(image),
+            image: plain(image),
         })
     }
 
@@ -42,12 +42,12 @@ fn read_bounded(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Windows tools put a mark before text, and may write it as UTF-16. Compilers take neither.
-fn without_byte_order_mark(bytes: Vec<u8>) -> Vec<u8> {
-    match Encoding::for_bom(&bytes) {
-        Some((encoding, _)) => encoding.decode(&bytes).0.into_owned().into(),
-        None => bytes,
+/// Text as compilers take it: without the byte order mark or the UTF-16 of Windows tools.
+fn plain(mut bytes: Vec<u8>) -> Vec<u8> {
+    if let Some((encoding, _)) = Encoding::for_bom(&bytes) {
+        bytes = encoding.decode(&bytes).0.into_owned().into();
     }
+    bytes
 }
 
 #[cfg(test)]
@@ -57,11 +57,8 @@ mod tests {
     #[test]
     fn marked_text_becomes_plain_and_binaries_stay() {
         for marked in [&b"\xef\xbb\xbfa\r\n"[..], b"\xff\xfea\0\r\0\n\0", b"a\r\n"] {
-            assert_eq!(without_byte_order_mark(marked.into()), b"a\r\n");
+            assert_eq!(plain(marked.into()), b"a\r\n");
         }
-        assert_eq!(
-            without_byte_order_mark(b"\x7fELF\xff\0".into()),
-            b"\x7fELF\xff\0"
-        );
+        assert_eq!(plain(b"\x7fELF\xff\0".into()), b"\x7fELF\xff\0");
     }
 }

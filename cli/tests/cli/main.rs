@@ -1,5 +1,6 @@
 //! The binary, end to end.
 
+mod bench;
 mod demo;
 mod devices;
 mod doctor;

@@ -1,0 +1,130 @@
+use std::fs;
+use std::process::Command;
+
+use crate::{assert_has, failure, gputick, json, on_chosen_backend, text};
+
+const PTX: &str = include_str!("../../../tests/hardware/kernels.ptx");
+const HIP: &str = include_str!("../../../tests/hardware/kernels.hip");
+const ADD: &str = "--kernel add --grid 4 --block 256 --arg buf:4KiB --arg u32:1";
+
+/// `gputick bench` on a file of `source`, which `outcome` runs.
+fn bench<T>(source: impl AsRef<[u8]>, options: &str, outcome: fn(&mut Command) -> T) -> T {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, source).unwrap();
+    outcome(on_chosen_backend(&format!("bench --time-limit 50ms {options}")).arg(file.path()))
+}
+
+fn is_cuda() -> bool {
+    json(&mut on_chosen_backend("demo --json"))["backend"] == "cuda"
+}
+
+#[test]
+fn the_mock_says_that_it_cannot_run_kernels() {
+    let message = bench(PTX, &format!("{ADD} --backend mock"), failure);
+    assert_has(&message, "the mock cannot run kernels");
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_named() {
+    for path in ["absent.ptx", "."] {
+        let message = failure(&mut gputick(&format!("bench {path} {ADD}")));
+        assert_has(&message, &format!("cannot read {path}: "));
+    }
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len(2 << 30).unwrap();
+    let message = failure(gputick(&format!("bench {ADD}")).arg(huge.path()));
+    assert_has(&message, "larger than 1 GiB");
+}
+
+#[test]
+fn bad_options_are_refused_before_anything_runs() {
+    for (options, words) in [
+        ("--grid 0 --block 1", "is not a number from 1"),
+        ("--grid 1 --block 1,1,1,1", "at most three"),
+        ("--grid 1 --block 1 --arg u8:300", "not a value of u8"),
+        ("--grid 1 --block 1 --arg 7", "give a type and a value"),
+        ("--grid 1 --block 1 --mode tepid", "back-to-back"),
+    ] {
+        let output = gputick(&format!("bench absent.ptx {options}"))
+            .output()
+            .unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert_has(&String::from_utf8_lossy(&output.stderr), words);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_is_timed_however_its_file_was_saved() {
+    let source = if is_cuda() { PTX } else { HIP };
+    let crlf = source.replace('\n', "\r\n");
+    for (saved, mode) in [
+        (source.to_owned(), "warm"),
+        (format!("\u{feff}{crlf}"), "cold"),
+        (format!("{source}\0"), "back-to-back"),
+    ] {
+        let options = format!("{ADD} --mode {mode} --bytes 8KiB --json");
+        let output = bench(saved, &options, |command| command.output().unwrap());
+        assert!(output.status.success(), "{output:?}");
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        let [net, raw, floor] =
+            ["net_ns", "raw_ns", "floor_ns"].map(|key| report[key].as_u64().unwrap());
+        assert!(floor > 0 && net == raw.saturating_sub(floor), "{report}");
+        assert_eq!(report["mode"], mode);
+        assert_eq!(
+            report["samples"],
+            report["raw_samples_ns"].as_array().unwrap().len()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn each_mistake_has_its_own_message() {
+    let source = if is_cuda() { PTX } else { HIP };
+    for (source, options, words) in [
+        (
+            &*source.replace("idle()", "broken() nonsense"),
+            ADD,
+            "error",
+        ),
+        ("", ADD, "it is empty"),
+        (source, "--kernel sub --grid 1 --block 1", "no \"sub\""),
+        (source, "--grid 1 --block 1", "--kernel"),
+        (
+            source,
+            "--kernel idle --grid 1 --block 4096",
+            "refused the launch size",
+        ),
+        (
+            source,
+            "--kernel add --grid 1 --block 1 --arg null --arg u32:1",
+            "the kernel faulted",
+        ),
+    ] {
+        let output = bench(source, options, |command| command.output().unwrap());
+        assert_eq!((output.status.code(), &*output.stdout), (Some(1), &[][..]));
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_has(message.split_once("error: ").unwrap().1, words);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_driver_tells_its_kernels_and_their_parameters() {
+    let source = if is_cuda() { PTX } else { HIP };
+    let unknown = bench(source, "--kernel sub --grid 1 --block 1", failure);
+    assert_has(&unknown, r#"["add", "idle"]"#);
+    let misfit = bench(
+        source,
+        "--kernel add --grid 1 --block 1 --arg buf:4",
+        failure,
+    );
+    assert_has(
+        &misfit,
+        "its parameters have [8, 4] bytes, and the arguments [8]",
+    );
+    let report = bench(source, ADD, text);
+    assert_has(&report, "for an empty launch");
+    assert_has(&report, "█");
+}
