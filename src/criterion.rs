@@ -74,7 +74,7 @@ impl BenchGpu for BenchmarkGroup<'_, WallTime> {
 
         let name = name.escape_debug();
         if let Some((mode, floor)) = floor {
-            eprintln!("{name}: {mode}, net of {floor:.3?} for an empty launch");
+            eprintln!("{name}: {mode}, net of {floor:.2?} for an empty launch");
         }
         for warning in warnings {
             eprintln!("{name}: warning: {warning}");

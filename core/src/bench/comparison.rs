@@ -69,7 +69,8 @@ impl Comparison {
     /// The index of the candidate with the least time. Others may be indistinguishable from it.
     pub fn fastest(&self) -> usize {
         let indices = 0..self.measurements.len();
-        (indices.min_by_key(|&index| self.measurements[index].raw)).unwrap_or_default()
+        (indices.min_by_key(|&index| (self.measurements[index].net, self.measurements[index].raw)))
+            .unwrap_or_default()
     }
 
     /// How `candidate` stands to `baseline`.

@@ -12,11 +12,12 @@ pub struct Measurement {
     pub name: String,
     /// The state in which each sample found the device.
     pub mode: Mode,
-    /// How much longer the work takes than an empty launch: `raw − floor`, or zero.
+    /// How much longer the work takes than an empty launch of the same round, as a median. It is
+    /// `raw − floor`, or zero.
     pub net: Duration,
     /// The median time between the markers round the work.
     pub raw: Duration,
-    /// The same for an empty launch, in the same mode and the same rounds.
+    /// What was taken off: the time between the markers round an empty launch, in the same mode.
     pub floor: Duration,
     /// Holds the true median of `net` at the stated confidence. It covers noise within this run,
     /// and not what differs between runs, such as the device's temperature.

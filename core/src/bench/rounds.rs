@@ -239,7 +239,7 @@ impl<'a, 'work, S: Stream + Clone, E> Rounds<'a, 'work, S, E> {
     ) -> Measurement {
         let (settings, series) = (&self.sampler.settings, &entry.series);
         let net = series.minus(&self.floor.series, 1.0 - settings.confidence);
-        let (raw, floor) = (nanos(series.median()), nanos(self.floor.series.median()));
+        let (raw, floor) = (nanos(series.median()), nanos(series.median() - net.value));
         let net_time = raw.saturating_sub(floor);
         let invalid = entry.invalid + self.floor.invalid;
         let warnings = [

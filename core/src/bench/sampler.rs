@@ -9,7 +9,7 @@ use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp};
 use crate::clock::Clock;
 use crate::recorder::{Placement, Recorder, Role, poll_until};
 
-/// The most launches, of work, set-up and flush together, that a batch's samples make.
+/// The most launches, of work and set-up together, that a batch's samples make.
 ///
 /// A device fetches only so far ahead of a gate. On an H100 the last ten launches of a batch read
 /// steadily, and earlier ones 0.5 to 1.5 µs longer, which the floor would not cancel.
@@ -115,9 +115,12 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
         cost: Duration,
         launches: u32,
     ) -> Plan {
-        let untimed =
-            u32::from(candidate.setup.is_some()) + u32::from(self.settings.mode == Mode::Cold);
-        let samples = (MAX_LAUNCHES / (launches + untimed)).min(times_in_batch(cost) / launches);
+        let room = match self.settings.mode {
+            // A sample that has a flush queued behind it often reads 0.4 µs longer on an H100.
+            Mode::Cold => 1,
+            _ => MAX_LAUNCHES / (launches + u32::from(candidate.setup.is_some())),
+        };
+        let samples = room.min(times_in_batch(cost) / launches);
         Plan {
             samples: samples.max(1),
             launches,
