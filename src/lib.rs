@@ -70,3 +70,7 @@ pub use gputick_hip as hip;
 #[cfg(feature = "mock")]
 pub use gputick_mock as mock;
 pub use select::{BACKEND_VARIABLE, Backends, default_device, device, devices};
+
+#[cfg(all(doctest, feature = "mock"))]
+#[doc = include_str!("../docs/testing-on-the-mock.md")]
+struct TestingOnTheMock;

@@ -141,6 +141,7 @@ impl Stream for MockStream {
 
     fn synchronize(&self) -> Result<()> {
         self.call("synchronize a stream", |driver, id| {
+            driver.check_not_capturing(id)?;
             driver.synchronize_stream(id, CaptureMode::Relaxed)
         })
     }

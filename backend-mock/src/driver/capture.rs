@@ -111,6 +111,16 @@ impl Driver {
         })
     }
 
+    /// Finds out whether waiting for a stream would break a capture, and does that no harm.
+    pub(crate) fn check_not_capturing(&self, stream: StreamId) -> Result<()> {
+        let mut session = self.state();
+        session.stream_home(stream)?;
+        let capture = session
+            .capture_of(stream)
+            .or_else(|| session.implicit_capture(stream));
+        capture.map_or(Ok(()), |_| Err(Status::CAPTURE_UNSUPPORTED))
+    }
+
     /// Enqueues a graph in one call, and gives the truth about each of its kernels.
     pub fn replay(&self, stream: StreamId, graph: &Graph) -> Result<Vec<Work>> {
         let mut session = self.enter_to_enqueue(Call::Launch, stream)?;
