@@ -37,6 +37,8 @@ make_sdk() {
     ln -sfn lib "$sdk/lib64"
     for name in libcuda.so{,.1}; do ln -sf ../../debug/libgputick_simulated_cuda.so "$sdk/lib/$name"; done
     for name in libamdhip64.so{,.5}; do ln -sf ../../debug/libgputick_simulated_hip.so "$sdk/lib/$name"; done
+    # These stand in front of an installed comgr, which the HIP backend would otherwise load.
+    for name in libamd_comgr.so.{2,3}; do ln -sf libamdhip64.so "$sdk/lib/$name"; done
     touch "$sdk/include/hip/hip_runtime_api.h"
     # An installed hipconfig would be believed before HIP_PATH.
     ln -sf "$(type -P false)" "$sdk/bin/hipconfig"
@@ -81,7 +83,7 @@ run_one() {
     local backend driver output
     IFS=/ read -r backend driver _ <<<"$1"
     if output=$(GPUTICK_BACKEND=$backend GPUTICK_SIMULATED_DRIVER=$driver \
-        timeout --kill-after=2 "$limit" "${wrapper[@]}" "${@:2}" </dev/null 2>&1); then
+        timeout --foreground --kill-after=2 "$limit" "${wrapper[@]}" "${@:2}" </dev/null 2>&1); then
         echo "ok      $1"
     else
         printf 'FAILED  %s (exit status %s)\n%s\n' "$1" $? "$output"
@@ -94,8 +96,8 @@ make_sdk
 
 drivers=(cuda/current hip/current) wrapper=() limit=120 skip_lists=(tests/driver/skip)
 if $valgrind; then
-    wrapper=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --leak-check=full
-        --show-leak-kinds=definite --errors-for-leak-kinds=definite)
+    wrapper=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --read-inline-info=no
+        --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite)
     limit=600 skip_lists+=(tests/driver/skip-under-valgrind)
 else
     drivers+=(cuda/old hip/old hip/early)
