@@ -28,9 +28,11 @@ impl ModuleImage {
         &self.0
     }
 
-    /// The image as source text, unless it is binary.
+    /// The image as source text, unless it is binary. Text may end in NULs of its own.
     pub fn as_text(&self) -> Option<&CStr> {
-        CStr::from_bytes_with_nul(&self.0).ok()
+        let text = CStr::from_bytes_until_nul(&self.0).ok()?;
+        let rest = &self.0[text.count_bytes()..];
+        rest.iter().all(|&byte| byte == 0).then_some(text)
     }
 }
 
@@ -72,8 +74,10 @@ mod tests {
     }
 
     #[test]
-    fn text_gains_a_nul() {
-        let image = ModuleImage::new(b"text\r\n").unwrap();
-        assert_eq!(image.as_text(), Some(c"text\r\n"));
+    fn text_is_text_with_or_without_final_nuls() {
+        for bytes in [&b"text\r\n"[..], b"text\r\n\0", b"text\r\n\0\0"] {
+            let image = ModuleImage::new(bytes).unwrap();
+            assert_eq!(image.as_text(), Some(c"text\r\n"));
+        }
     }
 }

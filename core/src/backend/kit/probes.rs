@@ -96,8 +96,8 @@ struct Loaded<K> {
 const ONE_THREAD: LaunchShape = LaunchShape::linear(1, 1);
 const FLUSH_THREADS: u32 = 256;
 const FLUSH_BLOCK_BYTES: usize = 16 * FLUSH_THREADS as usize;
-/// A cache's replacement is not strictly by age, so one cache's worth of reads leaves survivors.
-const FLUSH_CACHE_SIZES: usize = 4;
+/// A cache's replacement is not strictly by age, so one cache's worth could leave survivors.
+const FLUSH_CACHE_SIZES: usize = 2;
 
 type StreamOf<K> = <<K as ProbeKernels>::Context as Context>::Stream;
 
