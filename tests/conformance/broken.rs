@@ -60,6 +60,9 @@ fn negative_times_turned_to_zero() {
 #[test]
 fn a_stream_that_does_not_wait() {
     assert_caught(Flaw::IgnoresWaits, "stream-wait", "ran ahead");
+    assert_caught(Flaw::IgnoresWaits, "zero-range", "impossible time");
+    assert_caught(Flaw::IgnoresWaits, "queue-barriers", "impossible time");
+    assert_caught(Flaw::IgnoresWaits, "queue-native", "did not wait");
     assert_caught(Flaw::IgnoresWaits, "one-timeline", "that it waited for");
 }
 

@@ -27,6 +27,7 @@ mod abilities;
 mod check;
 mod contexts;
 mod events;
+mod queues;
 mod report;
 mod rig;
 mod spans;
@@ -49,6 +50,7 @@ fn checks<C: Context>() -> impl Iterator<Item = Check<C>> {
         timers::checks(),
         spans::checks(),
         contexts::checks(),
+        queues::checks(),
     ]
     .into_iter()
     .flatten()
