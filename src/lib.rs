@@ -74,3 +74,7 @@ pub use select::{BACKEND_VARIABLE, Backends, default_device, device, devices};
 #[cfg(all(doctest, feature = "mock"))]
 #[doc = include_str!("../docs/testing-on-the-mock.md")]
 struct TestingOnTheMock;
+
+#[cfg(all(doctest, feature = "mock"))]
+#[doc = include_str!("../docs/queues.md")]
+struct QueuesGuide;

@@ -1,5 +1,6 @@
 //! For tests that end a process, or leave it unfit for others.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::{env, thread};
 
@@ -31,4 +32,19 @@ pub(crate) fn assert_succeeds(command: &mut Command) {
         "{command:?}: {}\n{said}{complained}",
         output.status
     );
+}
+
+/// Runs `body` in a forked child, and gives the child's wait status.
+pub(crate) fn in_a_fork(body: impl FnOnce()) -> i32 {
+    let mut status = -1;
+    // SAFETY: the child calls only gputick and the allocator, and leaves through `_exit`.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(20);
+            libc::_exit(catch_unwind(AssertUnwindSafe(body)).is_err().into());
+        }
+        assert_eq!(libc::waitpid(child, &raw mut status, 0), child);
+    }
+    status
 }

@@ -19,6 +19,7 @@ mod graph;
 mod hip;
 mod kernels;
 mod process;
+mod queues;
 mod service;
 mod simulated;
 mod spans;

@@ -96,3 +96,16 @@ fn a_faulting_kernel_fails_its_event_and_its_dependents_on_other_devices() {
         run(&other, US, &[]).timing().unwrap();
     }
 }
+
+#[test]
+fn a_command_that_fails_early_does_not_end_a_wait_for_the_work_before_it() {
+    let (sim, context) = machine(Config::cuda());
+    let (doomed, other) = (queue(&context), queue(&sim.context(1).unwrap()));
+    let fault = doomed.command("fault");
+    let fault = fault.submit(|it| it.launch(Kernel::Faulting(MS))).unwrap();
+    let dependent = run(&other, US, &[&fault]);
+    let (_, unrelated) = run_known(&other, 50 * MS, &[]);
+    run(&other, US, &[&dependent]);
+    other.wait().unwrap();
+    assert!(unrelated.end() <= sim.now());
+}

@@ -18,8 +18,9 @@ enum Truth {
 
 /// One submission, as the model knows it.
 struct Step {
-    /// Neither a host event nor a discarded command has both.
+    /// `None` if it was discarded.
     event: Option<Event>,
+    /// `None` for a host event.
     queue: Option<usize>,
     is_fence: bool,
     has_work: bool,
@@ -151,7 +152,7 @@ impl World {
             }
             _ => {
                 let kernel = queue.kernel("kernel", [7, usize::from(shape > 5)]);
-                Some((kernel.after(after)).submit_or_hold(|stream, _| launch(stream))?)
+                Some((kernel.after(after)).submit_or_hold(move |stream, _| launch(stream))?)
             }
         };
         let follows_all = is_total || queue.info().in_order;
@@ -199,7 +200,8 @@ impl World {
             ends.push(Some([truly, check_report(step, ready[1], truly)]));
         }
         for (event, start) in &self.early_starts {
-            assert_eq!(event.timing().unwrap().start, *start);
+            let has_failed = event.status() == Status::Failed;
+            assert!(has_failed || event.timing().unwrap().start == *start);
         }
     }
 }

@@ -234,19 +234,19 @@ impl Engine {
     ) -> Result<Links> {
         let mut tails = Links::new();
         for index in (0..front.tips.len()).filter(|&index| Some(index) != except) {
-            if front.tips[index].unmarked {
-                self.mark_tail(front, index)?;
+            let mut newest = self.lane(index).books.lock().newest();
+            if front.tips[index].unmarked || newest.as_deref().is_some_and(Node::may_fail_early) {
+                newest = Some(self.mark_tail(front, index)?);
             }
-            let newest = self.lane(index).books.lock().newest();
             tails.extend(newest.map(|node| self.link(node)));
         }
         Ok(tails)
     }
 
-    fn mark_tail(self: &Arc<Self>, front: &mut Front, lane: usize) -> Result<()> {
+    fn mark_tail(self: &Arc<Self>, front: &mut Front, lane: usize) -> Result<Arc<Node>> {
         self.check_thread()?;
         let request = Request {
-            name: "work with no event",
+            name: "the work on a stream",
             kind: EventKind::Barrier,
             order: Order::Free,
             after: &[],
@@ -258,8 +258,9 @@ impl Engine {
         let node = self.reused_node(&mut books, request.birth(front, Timestamp::ZERO, origin));
         let start = Start::Untimed(ErrorKind::ProfilingOff);
         books.mark_end(&node, start, Timestamp::ZERO)?;
-        front.tips[lane].unmarked = self.borrowed;
-        Ok(())
+        let tip = &mut front.tips[lane];
+        (tip.unmarked, tip.boundary) = (self.borrowed, None);
+        Ok(node)
     }
 
     /// Puts what goes next on a lane after `link`, in fact and in its reported times.

@@ -230,9 +230,7 @@ impl Engine {
         let finished = || tails.iter().all(|tail| tail.poll().is_some());
         poll_until(host, left, || finished().then_some(())).ok_or_else(timed_out)?;
 
-        // A command's failure is its own, but a stream's failure means that the wait proves nothing.
-        let mut failures = tails.iter().filter_map(|tail| tail.node.failure());
-        let failure = failures.find(|error| error.kind() != ErrorKind::DependencyFailed);
+        let failure = tails.iter().find_map(|tail| tail.node.failure());
         failure.cloned().map_or(Ok(()), Err)
     }
 }

@@ -129,11 +129,9 @@ impl HostJob {
         scope::when_free(move || {
             // An executor that panics drops the job, which reports that.
             let _ = catch_panic(RUN, || {
-                engine
-                    .executor
-                    .iter()
-                    .zip([job])
-                    .for_each(|(execute, job)| execute(job));
+                if let Some(execute) = &engine.executor {
+                    execute(job);
+                }
                 Ok(())
             });
         });

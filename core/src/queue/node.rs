@@ -197,6 +197,14 @@ impl Node {
         ties.wait_list.iter().find_map(|node| node.blame())
     }
 
+    /// Whether it may be settled while its stream has yet to reach its marker.
+    pub(super) fn may_fail_early(&self) -> bool {
+        match self.outcome() {
+            None => !self.info.dependencies.is_empty(),
+            Some(outcome) => matches!(outcome, Outcome::Failed(_)),
+        }
+    }
+
     #[inline]
     pub(super) fn position(&self) -> Option<Position> {
         match self.origin {

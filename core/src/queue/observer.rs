@@ -11,6 +11,9 @@ use crate::backend::{Error, Result};
 ///
 /// Both calls come on the thread that submits or waits, with no lock held, and pairs nest. An end
 /// follows every beginning, even if a command's closure panics.
+///
+/// The queue owns its observers, and an [`Event`] keeps its queue alive. So an observer that clones
+/// events must let them go, or the queue is never freed.
 pub trait Observer: Send + Sync + 'static {
     /// `activity` is about to begin.
     fn begin(&self, activity: &Activity<'_>);

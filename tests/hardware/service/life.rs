@@ -1,7 +1,6 @@
 //! Exit and fork.
 
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -78,7 +77,7 @@ fn a_forked_child_uses_and_drops_a_busy_profiler_and_the_parent_goes_on() -> Res
         });
         let statuses = [(); 20].map(|()| {
             let mut open = Some(track.start("across the fork"));
-            let status = in_a_fork(|| {
+            let status = child::in_a_fork(|| {
                 let calls = driver.map(Driver::calls);
                 use_and_drop((profiler.clone(), track.clone(), open.take().unwrap()));
                 assert_eq!(driver.map(Driver::calls), calls);
@@ -108,7 +107,7 @@ fn a_forked_child_drops_the_last_handles_without_a_driver_call() -> Result<()> {
     timed_spin(&track, &gpu.stream, millis(1))?;
     let open = track.start("across the fork");
     let mut everything = Some(((profiler, track, open), gpu));
-    let status = in_a_fork(|| {
+    let status = child::in_a_fork(|| {
         let calls = driver.map(Driver::calls);
         let (inherited, gpu) = everything.take().unwrap();
         use_and_drop(inherited);
@@ -132,19 +131,4 @@ fn use_and_drop((profiler, track, open): (Profiler, Track, SpanToken)) {
     assert!(profiler.collect().is_empty() && profiler.unfinished(10).is_empty());
     assert!(profiler.snapshot().rows.is_empty());
     assert_eq!(kind(profiler.wait(PATIENCE).map(drop)), ErrorKind::Forked);
-}
-
-/// Runs `body` in a forked child, and gives the child's wait status.
-fn in_a_fork(body: impl FnOnce()) -> i32 {
-    let mut status = -1;
-    // SAFETY: the child calls only gputick and the allocator, and leaves through `_exit`.
-    unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            libc::alarm(20);
-            libc::_exit(catch_unwind(AssertUnwindSafe(body)).is_err().into());
-        }
-        assert_eq!(libc::waitpid(child, &raw mut status, 0), child);
-    }
-    status
 }

@@ -6,7 +6,7 @@ use super::{LONG, SHORT, both_orders, ensure_sequence, profiling, spin, timing};
 use crate::backend::{Context, ErrorKind, Result, Stream};
 use crate::conformance::check::{Check, Outcome, Verdict, optional, refused};
 use crate::conformance::rig::{HOLD, LONGEST_HOLD, PATIENCE, Rig};
-use crate::queue::{Event, Queue, Status};
+use crate::queue::{Event, Queue, QueueBuilder, Status};
 
 pub(super) fn checks<C: Context>() -> Vec<Check<C>> {
     vec![
@@ -213,7 +213,7 @@ fn relay<C: Context>(rig: &Rig<'_, C>) -> Outcome {
 }
 
 fn chain<C: Context>(rig: &Rig<'_, C>) -> Outcome {
-    let queues = both_orders(rig.context()).map(|builder| builder.build());
+    let queues = both_orders(rig.context()).map(QueueBuilder::build);
     let queues: Vec<Queue<C>> = queues.into_iter().collect::<Result<_>>()?;
     let first = spin(&queues[0], SHORT, &[])?;
     let mut last = first.clone();
