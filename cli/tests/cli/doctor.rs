@@ -24,6 +24,7 @@ fn json_has_every_check_with_a_sentence() {
         "order",
         "null-stream",
         "hardware-queues",
+        "zero-range",
         "one-timeline",
         "known-duration",
     ] {
