@@ -20,7 +20,8 @@ pub enum Kernel {
     },
     /// Evicts every buffer from the L2 cache.
     FlushL2,
-    /// Faults after this long. From then on, every call in its context fails.
+    /// Faults after this long. From then on, every call in its context fails, and the times of
+    /// later work mean nothing.
     Faulting(Duration),
 }
 

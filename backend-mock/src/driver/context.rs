@@ -10,8 +10,8 @@ use crate::{Call, Dialect, Work};
 
 pub(super) struct ContextState {
     pub(super) device: u32,
-    /// The work at whose end the context faults.
-    pub(super) fault: Option<Work>,
+    /// The context faults at the end of whichever of these ends first.
+    pub(super) faults: Vec<Work>,
     pub(super) null_stream: Option<StreamId>,
     /// The last commands of destroyed streams, which still run.
     pub(super) orphans: Vec<(StreamKind, Work)>,
@@ -132,7 +132,7 @@ impl Session<'_> {
         self.count(device, |counts| counts.contexts.create());
         self.contexts.insert(ContextState {
             device,
-            fault: None,
+            faults: Vec::new(),
             null_stream: None,
             orphans: Vec::new(),
             per_thread: HashMap::new(),

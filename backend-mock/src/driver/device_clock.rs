@@ -70,8 +70,9 @@ impl DeviceClock {
 
     pub(crate) fn ramp(&mut self, now: Timestamp, ppm: f64, duration: Duration) {
         let drift = checked_drift(ppm);
-        let mut segment = self.at(now);
-        self.segments.truncate(self.count_until(now));
+        let from = just_after(now);
+        let mut segment = self.at(from);
+        self.segments.truncate(self.count_until(from));
         if !duration.is_zero() {
             segment.ramp = (drift - segment.drift) / duration.as_nanos() as f64;
             self.segments.push(segment);
@@ -79,13 +80,12 @@ impl DeviceClock {
         self.segments.push(Segment {
             drift,
             ramp: 0.0,
-            ..segment.at(now + duration)
+            ..segment.at(from + duration)
         });
     }
 
     pub(crate) fn jump(&mut self, now: Timestamp, nanos: i64) {
-        // An event that was stamped at this very moment must keep its reading.
-        let from = now + Duration::from_nanos(1);
+        let from = just_after(now);
         let index = self.count_until(from);
         self.segments.insert(index, self.at(from));
         for segment in &mut self.segments[index..] {
@@ -100,6 +100,11 @@ impl DeviceClock {
     fn count_until(&self, time: Timestamp) -> usize {
         self.segments.partition_point(|it| it.from <= time)
     }
+}
+
+/// When a change takes effect. An event that was stamped at this very moment must keep its reading.
+fn just_after(now: Timestamp) -> Timestamp {
+    now + Duration::from_nanos(1)
 }
 
 fn checked_drift(ppm: f64) -> f64 {

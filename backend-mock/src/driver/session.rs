@@ -73,7 +73,7 @@ impl Driver {
         if let Some(context) = context {
             let now = session.now;
             if let Some(context) = session.contexts.get_mut(context).filter(|_| lose) {
-                context.fault = Some(Work::instant(now));
+                context.faults = vec![Work::instant(now)];
             }
             session.check_health(context)?;
         } else if lose {
@@ -121,8 +121,8 @@ impl Session<'_> {
     /// When the context faults, if it is known to.
     fn fault_time(&self, context: ContextId) -> Result<Option<Timestamp>> {
         let context = self.contexts.get(context);
-        let fault = &context.ok_or(Status::CONTEXT_DESTROYED)?.fault;
-        Ok(fault.as_ref().and_then(Work::known_end))
+        let faults = &context.ok_or(Status::CONTEXT_DESTROYED)?.faults;
+        Ok(faults.iter().filter_map(Work::known_end).min())
     }
 
     pub(super) fn check_health(&self, context: ContextId) -> Result<()> {

@@ -79,7 +79,7 @@ impl State {
         self.gpu(device);
         for context in self.contexts.values_mut() {
             if context.device == device {
-                context.fault = Some(Work::instant(self.now));
+                context.faults.push(Work::instant(self.now));
             }
         }
     }

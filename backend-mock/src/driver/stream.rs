@@ -212,9 +212,7 @@ impl Session<'_> {
         };
         let work = self.enqueue(stream, command, None);
         if let Kernel::Faulting(_) = kernel {
-            self.contexts[home.context]
-                .fault
-                .get_or_insert(work.clone());
+            self.contexts[home.context].faults.push(work.clone());
         }
         work
     }

@@ -99,6 +99,7 @@ fn a_jump_moves_later_stamps_and_no_earlier_one() -> Result<()> {
     let (simulator, _, stream) = open(exact());
     let reading = time(&stream, || {
         simulator.jump_clock(0, -5_000_000);
+        simulator.set_drift(0, 0.0);
         stream.launch(millis(1))
     });
     assert_eq!(reading?, -4_000_000);

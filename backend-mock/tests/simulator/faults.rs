@@ -79,6 +79,9 @@ fn a_pause_comes_before_or_after_the_effect() -> Result<()> {
 fn a_faulting_kernel_ends_its_own_context_when_it_runs() -> Result<()> {
     let (simulator, context, stream) = open(Config::cuda());
     let neighbour = simulator.device(0)?.create_context()?;
+    context
+        .create_stream()?
+        .launch(Kernel::Faulting(millis(50)))?;
     let faulting = stream.launch(Kernel::Faulting(millis(1)))?;
     stream.launch(millis(100))?;
     let event = mark(&stream)?;

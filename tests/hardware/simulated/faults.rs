@@ -55,7 +55,7 @@ fn whichever_call_fails_the_work_runs_once_and_nothing_is_left_behind() -> Resul
     let mut failed_spans = 0;
     for nth in 1.. {
         let kernels = driver.count(c"kernels");
-        let [live, refused] = [
+        let [handles, refused] = [
             driver.live_handles(&context)?,
             driver.count(c"refused_destroys"),
         ];
@@ -77,7 +77,7 @@ fn whichever_call_fails_the_work_runs_once_and_nothing_is_left_behind() -> Resul
         assert!(lived.is_err() || outcome.launched >= 3, "call {nth}");
         let may_leak = driver.count(c"refused_destroys") - refused;
         assert!(
-            driver.live_handles(&context)? <= live + may_leak,
+            driver.live_handles(&context)? <= handles + may_leak,
             "call {nth}"
         );
         failed_spans += outcome.failed_spans;
