@@ -1,6 +1,9 @@
 //! A program's own graph capture and replay, on either vendor.
 
-#![cfg_attr(not(any(feature = "cuda", feature = "hip")), allow(unused))]
+#![cfg_attr(
+    not(any(feature = "cuda", feature = "hip")),
+    allow(unused, clippy::unused_self)
+)]
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -25,7 +28,7 @@ macro_rules! on_vendor {
             // SAFETY: as above.
             return unsafe { $hip };
         }
-        panic!("this test needs the cuda or the hip backend")
+        panic!("{}", crate::vendor::UNKNOWN)
     }};
 }
 

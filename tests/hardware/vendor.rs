@@ -2,21 +2,21 @@
 
 #![cfg_attr(not(any(feature = "cuda", feature = "hip")), allow(unused))]
 
-use std::ptr;
-
 #[cfg(feature = "cuda")]
 use gputick::cuda::{CudaContext, CudaStream, cust::sys as cu};
 #[cfg(feature = "hip")]
 use gputick::hip::{HipContext, HipStream, sys as hip};
 use gputick::{AnyContext, AnyStream};
 
-const UNKNOWN: &str = "this test needs the cuda or the hip backend";
+use crate::graph::Graph;
+
+pub(crate) const UNKNOWN: &str = "this test needs the cuda or the hip backend";
 
 /// The thread's current context on CUDA, and its current device on HIP.
 pub(crate) fn current(context: &AnyContext) -> usize {
     #[cfg(feature = "cuda")]
     if context.native::<CudaContext>().is_ok() {
-        let mut current = ptr::null_mut();
+        let mut current = std::ptr::null_mut();
         // SAFETY: the output is valid.
         assert_eq!(unsafe { cu::cuCtxGetCurrent(&raw mut current) } as u32, 0);
         return current.addr();
@@ -46,30 +46,33 @@ pub(crate) fn default_streams(context: &AnyContext) -> [AnyStream; 2] {
 
 /// Captures `stream` in global mode while `during` runs, and says whether the capture survived.
 pub(crate) fn capture(stream: &AnyStream, during: impl FnOnce()) -> bool {
+    Graph::capture(stream, during).is_some()
+}
+
+/// Runs `calls` with `context` current on this thread.
+pub(crate) fn with_current<T>(context: &AnyContext, calls: impl FnOnce() -> T) -> T {
+    #[cfg(feature = "cuda")]
+    if let Ok(context) = context.native::<CudaContext>() {
+        let _entered = context.enter().unwrap();
+        return calls();
+    }
+    #[cfg(feature = "hip")]
+    if let Ok(context) = context.native::<HipContext>() {
+        let _entered = context.enter().unwrap();
+        return calls();
+    }
+    panic!("{UNKNOWN}")
+}
+
+/// The driver's handle for a stream.
+pub(crate) fn raw_stream(stream: &AnyStream) -> usize {
     #[cfg(feature = "cuda")]
     if let Ok(stream) = stream.native::<CudaStream>() {
-        let (raw, mut graph) = (stream.as_raw(), ptr::null_mut());
-        let global = cu::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
-        let _entered = stream.context().enter().unwrap();
-        // SAFETY: the stream is live, and a graph is destroyed only if one was made.
-        return unsafe {
-            assert_eq!(cu::cuStreamBeginCapture_v2(raw, global) as u32, 0);
-            during();
-            cu::cuStreamEndCapture(raw, &raw mut graph) as u32 == 0
-                && cu::cuGraphDestroy(graph) as u32 == 0
-        };
+        return stream.as_raw().addr();
     }
     #[cfg(feature = "hip")]
     if let Ok(stream) = stream.native::<HipStream>() {
-        let (raw, mut graph) = (stream.as_raw(), ptr::null_mut());
-        let global = hip::hipStreamCaptureMode::hipStreamCaptureModeGlobal;
-        // SAFETY: the stream is live, and a graph is destroyed only if one was made.
-        return unsafe {
-            assert_eq!(hip::hipStreamBeginCapture(raw, global) as u32, 0);
-            during();
-            hip::hipStreamEndCapture(raw, &raw mut graph) as u32 == 0
-                && hip::hipGraphDestroy(graph) as u32 == 0
-        };
+        return stream.as_raw().addr();
     }
     panic!("{UNKNOWN}")
 }

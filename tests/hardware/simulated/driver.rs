@@ -5,6 +5,7 @@ use std::thread;
 use gputick::{AnyContext, AnyStream, Context, Result, Timestamp};
 
 use crate::fixture::millis;
+use crate::vendor::raw_stream;
 
 /// The controls of a simulated library. They are looked up, so that this binary starts on real
 /// drivers too.
@@ -99,17 +100,4 @@ impl Driver {
         let device = context.domain().device().ordinal as i32;
         Ok(self.count_on(device, c"live_streams") + self.count_on(device, c"live_events"))
     }
-}
-
-#[cfg_attr(not(any(feature = "cuda", feature = "hip")), expect(unused))]
-pub(super) fn raw_stream(stream: &AnyStream) -> usize {
-    #[cfg(feature = "cuda")]
-    if let Ok(stream) = stream.native::<gputick::cuda::CudaStream>() {
-        return stream.as_raw().addr();
-    }
-    #[cfg(feature = "hip")]
-    if let Ok(stream) = stream.native::<gputick::hip::HipStream>() {
-        return stream.as_raw().addr();
-    }
-    panic!("this test needs the cuda or the hip backend")
 }

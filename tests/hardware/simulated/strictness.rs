@@ -7,11 +7,11 @@ use std::{env, thread};
 
 use gputick::{Context, Result, Stream};
 
-use super::driver::raw_stream;
-use super::{Driver, open, with_current};
+use super::{Driver, open};
 use crate::child;
 use crate::fixture::{Gpu, PATIENCE};
 use crate::graph::Graph;
+use crate::vendor::{raw_stream, with_current};
 
 /// The raw event calls, whose signatures both vendors share.
 struct Raw {

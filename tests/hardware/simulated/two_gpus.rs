@@ -4,7 +4,7 @@ use gputick::{
     AnyContext, Context, ErrorKind, EventOptions, Profiler, Result, Stream, TimingEvent,
 };
 
-use super::{Driver, open, with_current};
+use super::{Driver, open};
 use crate::fixture::{kind, micros, millis, records};
 use crate::service::timed_spin;
 use crate::vendor;
@@ -101,7 +101,7 @@ fn timing_on_the_second_gpu_never_touches_the_first() -> Result<()> {
 fn threads_that_work_on_one_gpu_time_the_other_and_stay_where_they_were() -> Result<()> {
     fn elsewhere<T: Send>(home: &AnyContext, step: impl FnOnce() -> T + Send) -> T {
         let checked = || {
-            with_current(home, || {
+            vendor::with_current(home, || {
                 let before = vendor::current(home);
                 let outcome = step();
                 assert_eq!(vendor::current(home), before);
