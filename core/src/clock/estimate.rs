@@ -43,14 +43,8 @@ impl Estimate {
     /// What both estimates allow, with this one's guess; `None` if they contradict each other.
     #[inline]
     pub(crate) fn within(self, other: Self) -> Option<Self> {
-        self.between(other.earliest, other.latest)
-    }
-
-    /// As [`within`](Self::within), for bare bounds.
-    #[inline]
-    pub(crate) fn between(self, earliest: i64, latest: i64) -> Option<Self> {
-        let earliest = self.earliest.max(earliest);
-        let latest = self.latest.min(latest);
+        let earliest = self.earliest.max(other.earliest);
+        let latest = self.latest.min(other.latest);
         (earliest <= latest).then(|| Self {
             earliest,
             best: self.best.max(earliest).min(latest),

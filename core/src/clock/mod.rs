@@ -52,7 +52,6 @@ pub struct Clock {
     due: AtomicU64,
     /// Apart from the probe, so that readers never wait for its polling.
     newest: Mutex<Option<Arc<Base>>>,
-    /// Changes after `newest` does, so that readers need the lock only then.
     renewals: AtomicU64,
     traffic: Traffic,
 }
@@ -195,13 +194,13 @@ impl Clock {
         }
     }
 
-    /// The newest base, if there has been a probe since the one that `seen` counts.
+    /// A count that changes after [`newest_base`](Self::newest_base) does, and is cheaper to read.
     #[inline]
-    pub(crate) fn base_after(&self, seen: &mut u64) -> Option<Arc<Base>> {
-        let renewals = self.renewals.load(Ordering::Acquire);
-        if std::mem::replace(seen, renewals) == renewals {
-            return None;
-        }
+    pub(crate) fn renewals(&self) -> u64 {
+        self.renewals.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn newest_base(&self) -> Option<Arc<Base>> {
         self.newest.lock().clone()
     }
 

@@ -11,8 +11,8 @@ use crate::backend::{Elapsed, ErrorKind, EventOptions, Result, Stream, Timestamp
 
 /// The longest that one probe polls for, over all of its rounds.
 const POLL_LIMIT: Duration = Duration::from_micros(50);
-/// The first round often wakes an idle device, and is the widest.
-const MAX_ROUNDS: usize = 3;
+/// The first rounds often wake an idle device, and are the widest.
+const MAX_ROUNDS: usize = 6;
 pub(super) const MIN_PERIOD: Duration = Duration::from_millis(2);
 const MAX_PERIOD: Duration = Duration::from_millis(100);
 /// A base is stale once its bounds have widened by this many nanoseconds, or by a sixth.
@@ -89,7 +89,7 @@ impl Probe {
             succeeded |= width <= NARROW;
             let as_good_as_ever = width.abs_diff(self.narrowest) <= self.narrowest as u64 / 8;
             self.narrowest = self.narrowest.min(width);
-            if as_good_as_ever || bracket.latest + width > deadline.as_nanos() as i64 {
+            if as_good_as_ever || bracket.latest + 2 * self.narrowest > deadline.as_nanos() as i64 {
                 break;
             }
         }

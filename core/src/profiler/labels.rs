@@ -3,11 +3,11 @@
 //! A span that is sampled out does little else, and under a 1% budget it has some 30 ns to do it
 //! in. So the table is a hash trie that only grows, whose slots are each written once.
 
-use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::hash::{BuildHasher, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use super::TrackInfo;
+use super::counter::Counter;
 
 const BITS: u32 = 4;
 
@@ -18,9 +18,9 @@ pub(super) struct Series {
     pub(super) track: Arc<TrackInfo>,
     /// Its place among all of the profiler's series.
     pub(super) index: usize,
-    pub(super) sampled_out: AtomicU64,
+    pub(super) sampled_out: Counter,
     /// Spans that should have been timed and were not.
-    pub(super) lost: AtomicU64,
+    pub(super) lost: Counter,
 }
 
 impl Series {
@@ -29,18 +29,9 @@ impl Series {
             label: label.into(),
             track: Arc::clone(track),
             index,
-            sampled_out: AtomicU64::new(0),
-            lost: AtomicU64::new(0),
+            sampled_out: Counter::default(),
+            lost: Counter::default(),
         })
-    }
-
-    #[inline]
-    pub(super) fn count_sampled_out(&self) {
-        self.sampled_out.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub(super) fn count_lost(&self) {
-        self.lost.fetch_add(1, Ordering::Relaxed);
     }
 }
 
@@ -61,7 +52,7 @@ pub(super) struct Labels {
 impl Labels {
     #[inline]
     pub(super) fn get(&self, label: &str) -> Option<&Arc<Series>> {
-        self.find(label, self.hasher.hash_one(label)).ok()
+        self.find(label, self.hash(label)).ok()
     }
 
     /// The series for `label`, which `create` makes if there is none. Callers must take turns.
@@ -70,7 +61,7 @@ impl Labels {
         label: &str,
         create: impl FnOnce() -> Option<Arc<Series>>,
     ) -> Option<&Arc<Series>> {
-        let hash = self.hasher.hash_one(label);
+        let hash = self.hash(label);
         let vacant = match self.find(label, hash) {
             Ok(series) => return Some(series),
             Err(vacant) => vacant,
@@ -81,6 +72,13 @@ impl Labels {
             children: Default::default(),
         });
         Some(&vacant.get_or_init(|| node).series)
+    }
+
+    #[inline]
+    fn hash(&self, label: &str) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(label.as_bytes());
+        hasher.finish()
     }
 
     /// The series, or else the slot where it belongs.

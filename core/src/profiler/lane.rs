@@ -83,7 +83,7 @@ impl Lane {
     pub(super) fn begin(&mut self, span: NewSpan<'_>, shared: &Shared) -> Option<(Slot, SpanId)> {
         self.counts.begun += 1;
         let Some(slot) = self.spans.take_slot(span.series) else {
-            span.series.count_lost();
+            span.series.lost.increment();
             self.refuse(ErrorKind::LimitReached, span.follows);
             return None;
         };
@@ -124,7 +124,7 @@ impl Lane {
         self.open += usize::from(!span.is_timestamp);
         let id = self.take_id(shared);
         let pending = &mut self.spans[slot];
-        pending.start = Err(ErrorKind::NotReady);
+        pending.no_start = Some(ErrorKind::NotReady);
         pending.stage = if span.is_timestamp {
             Stage::Ended
         } else {
@@ -270,7 +270,7 @@ impl Lane {
         self.recorder.begin_reading();
         for read in 0..limit {
             match self.recorder.read_next(None) {
-                Some((boundary, Ok(placed))) => self.pass(boundary, Ok(placed)),
+                Some((boundary, Ok(placed))) => self.pass(boundary, placed, None),
                 Some((boundary, Err(error))) => self.pass_failed(boundary, error),
                 None => return read,
             }
@@ -281,15 +281,17 @@ impl Lane {
     #[cold]
     fn pass_failed(&mut self, boundary: Boundary, error: Error) {
         let cause = self.note_error(error);
-        self.pass(boundary, Err(cause));
+        self.pass(boundary, Placement::default(), Some(cause));
     }
 
     #[allow(clippy::inline_always, reason = "keeps the placement in registers")]
     #[inline(always)]
-    fn pass(&mut self, boundary: Boundary, placed: Result<Placement, ErrorKind>) {
-        let time = placed.ok().map(|placed| placed.time);
+    fn pass(&mut self, boundary: Boundary, placed: Placement, failure: Option<ErrorKind>) {
+        let time = failure.is_none().then_some(placed.time);
         if let Some(slot) = boundary.starts {
-            self.spans[slot].start = placed;
+            let span = &mut self.spans[slot];
+            (span.start.time, span.start.uncertainty) = (placed.time, placed.uncertainty);
+            (span.start.from_enqueue, span.no_start) = (placed.from_enqueue, failure);
             if let Some((from, to)) = self.gap_from.take().zip(time) {
                 self.marker_cost.note_gap(to - from);
             }
@@ -301,7 +303,7 @@ impl Lane {
         self.running += starts;
         if let Some(slot) = boundary.ends {
             self.running -= 1;
-            if let Err(cause) = self.spans.finish(slot, placed) {
+            if let Err(cause) = self.spans.finish(slot, placed, failure) {
                 self.counts.count_loss(cause);
             }
         }

@@ -12,12 +12,14 @@
 mod batch;
 mod budget;
 mod builder;
+mod counter;
 mod counts;
 mod doorbell;
 mod labels;
 mod lane;
 mod limits;
 mod nesting;
+mod open;
 mod pending;
 mod recent;
 mod record;

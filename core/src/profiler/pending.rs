@@ -15,7 +15,7 @@ pub(super) type Outcome = Arc<OnceLock<Result<Timing>>>;
 
 /// A pending span's place, counted from one so that an absent slot takes no room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Slot(NonZeroU32);
+pub(super) struct Slot(pub(super) NonZeroU32);
 
 impl Slot {
     /// Stands in a span that has no markers.
@@ -29,8 +29,9 @@ impl Slot {
 
 pub(super) struct PendingSpan {
     pub(super) record: Record,
-    /// `NotReady` until the start marker is read back.
-    pub(super) start: Result<Placement, ErrorKind>,
+    pub(super) start: Placement,
+    /// Why `start` means nothing: `NotReady` until the start marker is read back.
+    pub(super) no_start: Option<ErrorKind>,
     pub(super) stage: Stage,
     pub(super) outcome: Option<Outcome>,
 }
@@ -90,7 +91,8 @@ impl PendingSpans {
         let index = Some(self.slots.len()).filter(|&index| index < self.limit)?;
         self.slots.push(PendingSpan {
             record: Record::blank(series),
-            start: Err(ErrorKind::NotReady),
+            start: Placement::default(),
+            no_start: None,
             stage: Stage::Finished,
             outcome: None,
         });
@@ -108,18 +110,16 @@ impl PendingSpans {
     pub(super) fn finish(
         &mut self,
         slot: Slot,
-        end: Result<Placement, ErrorKind>,
+        end: Placement,
+        no_end: Option<ErrorKind>,
     ) -> Result<(), ErrorKind> {
         let span = &mut self.slots[slot.index()];
-        let (start, end) = match (span.start, end) {
-            (Ok(start), Ok(end)) => (start, end),
-            (Err(cause), _) | (_, Err(cause)) => {
-                self.discard(slot, cause);
-                return Err(cause);
-            }
-        };
+        if let Some(cause) = span.no_start.or(no_end) {
+            self.discard(slot, cause);
+            return Err(cause);
+        }
         let timing = &mut span.record.timing;
-        *timing = Timing::new(timing.submit, start, end, timing.shared_start);
+        *timing = Timing::new(timing.submit, span.start, end, timing.shared_start);
         span.stage = Stage::Finished;
         if let Some(outcome) = span.outcome.take() {
             outcome.get_or_init(|| Ok(*timing));
@@ -133,7 +133,7 @@ impl PendingSpans {
     pub(super) fn discard(&mut self, slot: Slot, cause: ErrorKind) {
         let span = &mut self[slot];
         span.stage = Stage::Finished;
-        span.record.series.count_lost();
+        span.record.series.lost.increment();
         span.record.clear_extras();
         if let Some(outcome) = span.outcome.take() {
             outcome.get_or_init(|| Err(Error::new(cause, "time a span")));

@@ -1,7 +1,6 @@
 //! A profiler's contexts, tracks, series and lanes, and the limits on how many there are.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
@@ -136,7 +135,7 @@ impl Registry {
             counts += lane.lock().counts();
         }
         for series in &self.series {
-            let sampled_out = series.sampled_out.load(Ordering::Relaxed);
+            let sampled_out = series.sampled_out.get();
             counts.begun += sampled_out;
             counts.sampled_out += sampled_out;
         }

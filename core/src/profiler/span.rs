@@ -4,7 +4,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::track::{Open, Shape, TrackState};
+use super::open::Open;
+use super::track::{Shape, TrackState};
 use super::{SpanId, Value, Watch, nesting};
 use crate::backend::ErrorKind;
 
@@ -99,11 +100,7 @@ fn enter(track: &TrackState, label: &str, previous: Option<Open>) -> Option<Open
     if let Some(previous) = previous {
         nesting::exit(key, previous);
     }
-    let open = track.begin(
-        label,
-        track.innermost(),
-        previous.map_or(Shape::Span, Shape::After),
-    )?;
+    let open = track.begin(label, track.innermost(), previous, Shape::Span)?;
     nesting::enter(key, open);
     Some(open)
 }
@@ -130,7 +127,7 @@ impl SpanToken {
         Self {
             track: Arc::clone(track),
             parent,
-            open: track.begin(label, parent, Shape::Span),
+            open: track.begin(label, parent, None, Shape::Span),
         }
     }
 
@@ -144,11 +141,7 @@ impl SpanToken {
 
     /// Ends the span and begins its sibling on the same marker, which halves the cost.
     pub fn next(mut self, label: &str) -> Self {
-        self.open = self.track.begin(
-            label,
-            self.parent,
-            self.open.map_or(Shape::Span, Shape::After),
-        );
+        self.open = self.track.begin(label, self.parent, self.open, Shape::Span);
         self
     }
 
@@ -188,7 +181,7 @@ fn set(track: &TrackState, open: Option<Open>, key: &'static str, value: impl In
     if let Some(open) = open {
         track.with_lane(open, |lane, _| {
             let value = value.into();
-            lane.lock().set_value(open.slot, key, value);
+            lane.lock().set_value(open.slot(), key, value);
         });
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 
 use super::labels::Series;
 use super::lane::NewSpan;
-use super::pending::Slot;
+use super::open::Open;
 use super::record::Attachments;
 use super::registry::{NamedTrack, SharedLane};
 use super::route::Route;
@@ -70,7 +70,8 @@ impl Track {
     #[inline]
     pub fn timestamp(&self, label: &str) {
         if !self.0.is_off() {
-            self.0.begin(label, self.0.innermost(), Shape::Timestamp);
+            self.0
+                .begin(label, self.0.innermost(), None, Shape::Timestamp);
         }
     }
 
@@ -86,23 +87,11 @@ impl fmt::Debug for Track {
     }
 }
 
-/// How a new span stands to its markers.
-#[derive(Clone, Copy)]
+/// Whether a span has two markers or one.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shape {
     Span,
     Timestamp,
-    /// It starts on the marker that ends this one.
-    After(Open),
-}
-
-/// A span that has begun. It fits in two registers.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Open {
-    /// `None` if it has no markers.
-    pub(super) id: Option<SpanId>,
-    /// Zero if its tree was sampled out.
-    weight: f32,
-    pub(super) slot: Slot,
 }
 
 pub(super) struct TrackState {
@@ -131,14 +120,21 @@ impl TrackState {
         nesting::innermost(self.profiler_key())
     }
 
-    /// Begins a span, unless the profiler is off or belongs to a parent process.
+    /// Ends `previous` and begins a span on the same marker, unless the profiler is off or belongs
+    /// to a parent process.
     #[allow(clippy::inline_always, reason = "a sampled-out span is little else")]
     #[inline(always)]
-    pub(super) fn begin(&self, label: &str, parent: Option<Open>, shape: Shape) -> Option<Open> {
+    pub(super) fn begin(
+        &self,
+        label: &str,
+        parent: Option<Open>,
+        previous: Option<Open>,
+        shape: Shape,
+    ) -> Option<Open> {
         let mut untimed = None;
         if !self.is_off() && !self.shared.is_inherited() {
             let weight = match parent {
-                Some(parent) => parent.weight,
+                Some(parent) => parent.weight(),
                 None => self.shared.sampler.draw(&self.dice),
             };
             match self
@@ -152,19 +148,16 @@ impl TrackState {
                         series,
                         parent.and_then(|parent| parent.id),
                         weight,
+                        previous,
                         shape,
                     ));
                 }
-                Some(series) => series.count_sampled_out(),
+                Some(series) => series.sampled_out.increment(),
                 None => {}
             }
-            untimed = Some(Open {
-                id: None,
-                weight,
-                slot: Slot::NONE,
-            });
+            untimed = Some(Open::untimed(weight));
         }
-        if let Shape::After(previous) = shape {
+        if let Some(previous) = previous {
             self.end(previous, None);
         }
         untimed
@@ -186,13 +179,11 @@ impl TrackState {
         series: &Arc<Series>,
         parent: Option<SpanId>,
         weight: f32,
+        previous: Option<Open>,
         shape: Shape,
     ) -> Open {
         let shared = &*self.shared;
-        let mut previous = match shape {
-            Shape::After(previous) => previous.id.map(|_| previous),
-            _ => None,
-        };
+        let mut previous = previous.filter(|previous| previous.id.is_some());
         let thread_lane;
         let lane = match &self.route {
             Route::Fixed(lane) => Some(lane),
@@ -213,21 +204,18 @@ impl TrackState {
                 parent,
                 weight,
                 attachments: (!shared.hooks.is_empty()).then(|| self.run_hooks()),
-                is_timestamp: matches!(shape, Shape::Timestamp),
-                follows: previous.map(|previous| previous.slot),
+                is_timestamp: shape == Shape::Timestamp,
+                follows: previous.map(Open::slot),
             };
             lane.lock().begin(span, shared)
         } else {
             shared.registry.lock().count_dropped();
-            series.count_lost();
+            series.lost.increment();
             None
         };
-        let (slot, id) = begun.unzip();
-        Open {
-            id,
-            weight,
-            slot: slot.unwrap_or(Slot::NONE),
-        }
+        begun.map_or(Open::untimed(weight), |(slot, id)| {
+            Open::timed(id, slot, weight)
+        })
     }
 
     #[cold]
@@ -247,7 +235,7 @@ impl TrackState {
     fn end_timed(&self, span: Open, give_up: Option<ErrorKind>) {
         self.with_lane(span, |lane, here| {
             lane.lock().end(
-                span.slot,
+                span.slot(),
                 give_up.or((!here).then_some(ErrorKind::WrongThread)),
             );
         });
@@ -266,7 +254,7 @@ impl TrackState {
         let (lane, here) = match &self.route {
             Route::Fixed(lane) => (lane, true),
             Route::PerThread(lanes) => {
-                found = lanes.lane_of(span.slot, id)?;
+                found = lanes.lane_of(span.slot(), id)?;
                 (&found.0, found.1)
             }
         };

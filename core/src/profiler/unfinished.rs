@@ -26,7 +26,7 @@ impl Unfinished {
         Self {
             id: span.record.id,
             submit: span.record.timing.submit,
-            start: span.start.ok().map(|start| start.time),
+            start: span.no_start.is_none().then_some(span.start.time),
             ended: span.stage == Stage::Ended,
             series: Arc::clone(&span.record.series),
         }

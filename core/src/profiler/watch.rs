@@ -2,9 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::open::Open;
 use super::pending::Outcome;
 use super::registry::SharedLane;
-use super::track::{Open, TrackState};
+use super::track::TrackState;
 use super::{Shared, read_back};
 use crate::backend::{Error, ErrorKind, Result};
 use crate::recorder::{Completion, Timing, poll_until};
@@ -25,7 +26,7 @@ impl Watch {
     pub(super) fn end(track: &TrackState, open: Option<Open>) -> Self {
         let pending = open.and_then(|open| {
             let (lane, outcome) = track.with_lane(open, |lane, _| {
-                (Arc::clone(lane), lane.lock().watch(open.slot))
+                (Arc::clone(lane), lane.lock().watch(open.slot()))
             })?;
             track.end(open, None);
             lane.lock().flush();

@@ -27,7 +27,15 @@ impl Bases {
     /// Takes up the clock's newest base, for `first` and later markers.
     #[inline]
     pub(super) fn follow(&mut self, clock: &Clock, first: MarkerId) {
-        if let Some(base) = clock.base_after(&mut self.renewals_seen) {
+        if clock.renewals() != self.renewals_seen {
+            self.take_up(clock, first);
+        }
+    }
+
+    #[cold]
+    fn take_up(&mut self, clock: &Clock, first: MarkerId) {
+        self.renewals_seen = clock.renewals();
+        if let Some(base) = clock.newest_base() {
             if self.runs.back().is_some_and(|(run, _)| *run == first) {
                 self.runs.pop_back();
             }

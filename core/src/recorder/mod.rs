@@ -5,6 +5,7 @@
 
 mod bases;
 mod ordering;
+mod placed;
 mod placer;
 mod timing;
 mod wait;
@@ -95,7 +96,7 @@ impl<T> Recorder<T> {
             oldest: 0,
             previous: None,
             bases: Bases::default(),
-            placer: Placer::new(),
+            placer: Placer::default(),
             stalled: (MarkerId::MAX, Timestamp::MAX),
         }
     }
@@ -212,6 +213,8 @@ impl<T> Recorder<T> {
     fn place_oldest(&mut self, after: Option<Placement>) -> Option<Result<Placement, ErrorKind>> {
         let marker = self.pending.front()?;
         let subject = Subject {
+            id: self.oldest,
+            previous: self.previous.as_deref(),
             event: match &marker.event {
                 Ok(event) => &**event,
                 Err(cause) => return Some(Err(*cause)),
@@ -220,11 +223,7 @@ impl<T> Recorder<T> {
             role: marker.role,
             after,
         };
-        let bases = self.bases.candidates(self.oldest);
-        Some(
-            self.placer
-                .place(&self.clock, subject, self.previous.as_deref(), bases),
-        )
+        Some(self.placer.place(&self.clock, subject, &mut self.bases))
     }
 
     /// Why the oldest marker has no time, or `None` if it may yet get one.

@@ -5,7 +5,6 @@ mod tally;
 mod union;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 pub use self::snapshot::{Basis, Figure, Quantiles, Row, Snapshot};
 use self::tally::Tally;
@@ -67,9 +66,8 @@ impl LabelBook {
     }
 
     fn report(&mut self, series: &Series, period: Period) -> Tally {
-        self.current.sampled_out =
-            series.sampled_out.load(Ordering::Relaxed) - self.earlier.sampled_out;
-        self.current.lost = series.lost.load(Ordering::Relaxed) - self.earlier.lost;
+        self.current.sampled_out = series.sampled_out.get() - self.earlier.sampled_out;
+        self.current.lost = series.lost.get() - self.earlier.lost;
         let mut tally = self.current.clone();
         match period {
             Period::Ever => tally.merge(&self.earlier),

@@ -17,6 +17,8 @@ pub(super) struct Union {
     settled: u64,
     folded: Option<Folded>,
     intervals: Vec<(u64, u64)>,
+    /// The intervals are in order and apart, as those of one stream mostly are.
+    tidy: bool,
     compact_at: usize,
     limit: usize,
     exact: bool,
@@ -29,6 +31,7 @@ impl Union {
             settled: 0,
             folded: None,
             intervals: Vec::new(),
+            tidy: true,
             compact_at: FIRST_COMPACTION,
             limit,
             exact: true,
@@ -38,17 +41,18 @@ impl Union {
     /// Adds an interval. Neither it nor any later one starts before `horizon`.
     #[inline]
     pub(super) fn add(&mut self, start: Timestamp, end: Timestamp, horizon: Timestamp) {
-        let (start, end) = (start.as_nanos(), end.as_nanos());
-        match self.intervals.last_mut() {
-            Some(last) if start <= last.1 && end >= last.0 => {
-                *last = (start.min(last.0), end.max(last.1));
+        let (mut start, mut end) = (start.as_nanos(), end.as_nanos());
+        while let Some(last) = self.intervals.last().filter(|last| start <= last.1) {
+            if end < last.0 {
+                self.tidy = false;
+                break;
             }
-            _ => {
-                if self.intervals.len() >= self.compact_at {
-                    self.compact(horizon);
-                }
-                self.intervals.push((start, end));
-            }
+            (start, end) = (start.min(last.0), end.max(last.1));
+            self.intervals.pop();
+        }
+        self.intervals.push((start, end));
+        if self.intervals.len() >= self.compact_at {
+            self.compact(horizon);
         }
     }
 
@@ -59,15 +63,18 @@ impl Union {
         (self.settled + folded + total(&self.intervals), self.exact)
     }
 
+    #[inline(never)]
     fn compact(&mut self, horizon: Timestamp) {
-        self.intervals.sort_unstable();
-        self.intervals.dedup_by(|later, kept| {
-            let overlaps = later.0 <= kept.1;
-            if overlaps {
-                kept.1 = kept.1.max(later.1);
-            }
-            overlaps
-        });
+        if !std::mem::replace(&mut self.tidy, true) {
+            self.intervals.sort_unstable();
+            self.intervals.dedup_by(|later, kept| {
+                let overlaps = later.0 <= kept.1;
+                if overlaps {
+                    kept.1 = kept.1.max(later.1);
+                }
+                overlaps
+            });
+        }
         self.resolve_folded(horizon.as_nanos());
 
         let settled = self
@@ -108,20 +115,19 @@ impl Union {
         else {
             return;
         };
-        if self
+        let first = self
             .intervals
-            .iter()
-            .any(|interval| interval.0 <= start && interval.1 >= end)
-        {
-            self.folded = None;
-            return;
-        }
-        for interval in self
+            .partition_point(|interval| interval.1 <= start);
+        let after = self
             .intervals
-            .iter_mut()
-            .filter(|interval| interval.0 < end && interval.1 > start)
-        {
-            self.exact = false;
+            .partition_point(|interval| interval.0 < end)
+            .max(first);
+        for interval in &mut self.intervals[first..after] {
+            if interval.0 <= start && interval.1 >= end {
+                self.folded = None;
+                return;
+            }
+            (self.exact, self.tidy) = (false, false);
             *interval = if interval.0 < start {
                 (interval.0, start)
             } else {

@@ -1,0 +1,54 @@
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+/// An exact count that the first thread to use it can add to without a locked instruction.
+///
+/// That instruction would be a third of a sampled-out span's cost. The owner is the only writer of
+/// its own part, so nothing is lost. A later thread can get its address only after it has exited.
+#[derive(Debug, Default)]
+pub(super) struct Counter {
+    owner: AtomicUsize,
+    by_owner: AtomicU64,
+    by_others: AtomicU64,
+}
+
+impl Counter {
+    #[inline]
+    pub(super) fn increment(&self) {
+        thread_local!(static THREAD: u8 = const { 0 });
+        let thread = THREAD.with(|marker| std::ptr::from_ref(marker).addr());
+        let owner = self.owner.load(Relaxed);
+        if owner == thread {
+            self.by_owner
+                .store(self.by_owner.load(Relaxed) + 1, Relaxed);
+            return;
+        }
+        if owner == 0 {
+            // If another thread wins, this one is simply among the others.
+            let _ = self.owner.compare_exchange(0, thread, Relaxed, Relaxed);
+        }
+        self.by_others.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn get(&self) -> u64 {
+        self.by_owner.load(Relaxed) + self.by_others.load(Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_increment_is_lost_among_threads_that_come_and_go() {
+        let counter = Counter::default();
+        for _ in 0..4 {
+            std::thread::scope(|scope| {
+                for _ in 0..4 {
+                    scope.spawn(|| (0..100_000).for_each(|_| counter.increment()));
+                }
+            });
+        }
+        assert_eq!(counter.get(), 1_600_000);
+    }
+}

@@ -1,0 +1,143 @@
+//! The time of one marker, and how the next follows from it. There is no device in here.
+//!
+//! A marker has *bounds*, which hold its true time, and a reported *time*, which is chosen. Inside
+//! a span, the time is the previous marker's plus the device's reading of the *hop* between the
+//! two. They then err together, and their difference is exact. So that an endless run of such
+//! markers cannot drift off, each hop may lean a few parts per million toward the clock's guess.
+
+use super::Placement;
+use crate::backend::Timestamp;
+use crate::clock::{Drift, Estimate, Rate};
+
+/// How far a hop may lean toward the clock's guess, as a share of its length.
+const LEAN: Rate = Rate::from_ppm(10.0);
+/// The same, while the reported times are more than [`ASTRAY`] nanoseconds outside their bounds.
+const CATCH_UP: Rate = Rate::from_ppm(500.0);
+const ASTRAY: i64 = 1_000;
+/// Leaning is worked out in this many parts of a nanosecond.
+const PARTS: i64 = 1 << 16;
+
+/// The most hops and nanoseconds in a [`Stride`], and the most by which drift may err over it.
+const STRIDE_HOPS: u32 = 32;
+const STRIDE_NANOS: i64 = 4_000_000;
+const STRIDE_DRIFT: i64 = 64;
+/// The most by which a stride errs. A hop that short is rounded once by the driver, and once here.
+const STRIDE_ERROR: i64 = STRIDE_DRIFT + 2 * STRIDE_HOPS as i64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Placed {
+    pub(super) time: i64,
+    pub(super) bounds: Estimate,
+    /// Bounds on the drift at the marker.
+    pub(super) drift: Drift,
+    pub(super) from_enqueue: bool,
+    /// The [`PARTS`] by which `time` was rounded.
+    carry: i64,
+    stride: Stride,
+}
+
+/// A run of short hops whose errors have been allowed for in advance, so that each only shifts the
+/// time and its bounds. Most markers are placed this way.
+#[derive(Clone, Copy)]
+struct Stride {
+    hops_left: u32,
+    nanos_left: i64,
+    rate: Rate,
+}
+
+impl Placed {
+    /// A marker at the best guess of `bounds`.
+    pub(super) fn new(bounds: Estimate, drift: Drift, from_enqueue: bool) -> Self {
+        Self {
+            time: bounds.best,
+            bounds,
+            drift,
+            from_enqueue,
+            carry: 0,
+            stride: Stride {
+                hops_left: 0,
+                nanos_left: 0,
+                rate: Rate::ZERO,
+            },
+        }
+    }
+
+    #[inline]
+    pub(super) fn placement(&self, tick: i64) -> Placement {
+        Placement {
+            time: Timestamp::from_nanos(self.time as u64),
+            uncertainty: (self.bounds.error_of(self.time) + tick) as u64,
+            from_enqueue: self.from_enqueue,
+        }
+    }
+
+    fn freedom_at(&self, time: i64) -> Rate {
+        let near = self.bounds.earliest - ASTRAY..=self.bounds.latest + ASTRAY;
+        if near.contains(&time) { LEAN } else { CATCH_UP }
+    }
+
+    /// Sets the time `hop` nanoseconds after `last`'s, leaning toward the best guess.
+    pub(super) fn follow(&mut self, last: &Self, hop: i64) {
+        let plain = last.time + hop;
+        let hop = hop.saturating_mul(PARTS);
+        let freedom = self.freedom_at(plain).of(hop);
+        let drifted = self.drift.best.of(hop) + last.carry;
+        let wanted = (self.bounds.best - plain).saturating_mul(PARTS);
+        let correction = wanted.clamp(drifted - freedom, drifted + freedom);
+        self.time = plain + correction / PARTS;
+        self.carry = correction % PARTS;
+    }
+
+    /// Begins a stride from this marker.
+    pub(super) fn begin_stride(&mut self) {
+        let rate = match self.bounds.best - self.time {
+            behind if behind > STRIDE_DRIFT => self.drift.best + self.freedom_at(self.time),
+            behind if behind < -STRIDE_DRIFT => self.drift.best - self.freedom_at(self.time),
+            _ => self.drift.best,
+        };
+        self.drift = self.drift.at_distance(STRIDE_NANOS);
+        let error = (rate - self.drift.lowest).max(self.drift.highest - rate);
+        let nanos = STRIDE_DRIFT as f64 * 1e6 / error.as_ppm();
+        self.stride = Stride {
+            hops_left: STRIDE_HOPS,
+            nanos_left: STRIDE_NANOS.min(nanos as i64),
+            rate,
+        };
+        self.bounds.earliest -= STRIDE_ERROR;
+        self.bounds.latest += STRIDE_ERROR;
+    }
+
+    /// Whether the stride may reach a marker that was enqueued at `enqueued`.
+    #[inline]
+    pub(super) fn may_reach(&self, enqueued: i64) -> bool {
+        self.stride.hops_left > 0 && enqueued <= self.time + self.stride.nanos_left
+    }
+
+    /// Moves on to the marker `hop` nanoseconds later, if that is within the stride and `allowed`
+    /// accepts its bounds. Returns whether it did.
+    #[inline]
+    pub(super) fn stride(
+        &mut self,
+        hop: i64,
+        in_span: bool,
+        allowed: impl FnOnce(i64, i64) -> bool,
+    ) -> bool {
+        if hop > self.stride.nanos_left {
+            return false;
+        }
+        let correction = self.stride.rate.of(hop * PARTS) + self.carry;
+        let step = hop + correction / PARTS;
+        if !allowed(self.bounds.earliest + step, self.bounds.latest + step) {
+            return false;
+        }
+        self.stride.hops_left -= 1;
+        self.stride.nanos_left -= hop;
+        // A span starts on a whole nanosecond, so that equal spans get equal durations.
+        self.carry = if in_span { correction % PARTS } else { 0 };
+        self.time += step;
+        self.bounds.earliest += step;
+        self.bounds.best += step;
+        self.bounds.latest += step;
+        true
+    }
+}
