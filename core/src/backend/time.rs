@@ -1,3 +1,4 @@
+use std::fmt;
 use std::ops::{Add, Sub};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
@@ -96,10 +97,10 @@ impl Sub for Timestamp {
 }
 
 /// A signed difference on a device's clock, with the rounding error of the driver's format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Elapsed {
-    nanos: i64,
-    rounding: u64,
+    /// Nanoseconds, above a bit that says whether they were rounded. One word stays in a register.
+    bits: i64,
 }
 
 impl Elapsed {
@@ -113,7 +114,7 @@ impl Elapsed {
     #[inline]
     pub fn from_nanos(nanos: i64) -> Result<Self> {
         if (-Self::LIMIT..=Self::LIMIT).contains(&nanos) {
-            Ok(Self { nanos, rounding: 0 })
+            Ok(Self { bits: nanos << 1 })
         } else {
             Err(Self::invalid())
         }
@@ -130,22 +131,24 @@ impl Elapsed {
         }
         let exact = f64::from(millis) * 1e6;
         // `f64::round` is a library call on baseline x86-64.
-        let nanos = Self::from_nanos((exact + 0.5f64.copysign(exact)) as i64)?.nanos;
-        // Two units in the last place, since a driver may round more than once.
-        let rounding = (nanos.unsigned_abs() >> 22) + 1;
-        Ok(Self { nanos, rounding })
+        let whole = Self::from_nanos((exact + 0.5f64.copysign(exact)) as i64)?;
+        Ok(Self {
+            bits: whole.bits | 1,
+        })
     }
 
     /// The difference, to the nearest nanosecond.
     #[inline]
     pub const fn as_nanos(self) -> i64 {
-        self.nanos
+        self.bits >> 1
     }
 
     /// The most, in nanoseconds, by which the driver's format can have changed the difference.
     #[inline]
     pub const fn rounding_nanos(self) -> u64 {
-        self.rounding
+        // Two units in the last place, since a driver may round more than once.
+        let of_f32 = (self.as_nanos().unsigned_abs() >> 22) + 1;
+        if self.bits & 1 == 0 { 0 } else { of_f32 }
     }
 
     /// The difference between two events that are known to be in order.
@@ -154,13 +157,19 @@ impl Elapsed {
     /// [`InvalidReading`](ErrorKind::InvalidReading) if it is negative.
     #[inline]
     pub fn to_duration(self) -> Result<Duration> {
-        u64::try_from(self.nanos)
+        u64::try_from(self.as_nanos())
             .map(Duration::from_nanos)
             .map_err(|_| Self::invalid())
     }
 
     pub(crate) const fn invalid() -> Error {
         Error::new(ErrorKind::InvalidReading, "read elapsed time")
+    }
+}
+
+impl fmt::Debug for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ns ± {}", self.as_nanos(), self.rounding_nanos())
     }
 }
 

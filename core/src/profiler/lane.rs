@@ -290,8 +290,7 @@ impl Lane {
         let time = failure.is_none().then_some(placed.time);
         if let Some(slot) = boundary.starts {
             let span = &mut self.spans[slot];
-            (span.start.time, span.start.uncertainty) = (placed.time, placed.uncertainty);
-            (span.start.from_enqueue, span.no_start) = (placed.from_enqueue, failure);
+            (span.start, span.no_start) = (placed, failure);
             if let Some((from, to)) = self.gap_from.take().zip(time) {
                 self.marker_cost.note_gap(to - from);
             }

@@ -5,7 +5,7 @@
 //! two. They then err together, and their difference is exact. So that an endless run of such
 //! markers cannot drift off, each hop may lean a few parts per million toward the clock's guess.
 
-use super::Placement;
+use super::timing::{Placement, Source};
 use crate::backend::Timestamp;
 use crate::clock::{Drift, Estimate, Rate};
 
@@ -30,7 +30,7 @@ pub(super) struct Placed {
     pub(super) bounds: Estimate,
     /// Bounds on the drift at the marker.
     pub(super) drift: Drift,
-    pub(super) from_enqueue: bool,
+    source: Source,
     /// The [`PARTS`] by which `time` was rounded.
     carry: i64,
     stride: Stride,
@@ -47,12 +47,12 @@ struct Stride {
 
 impl Placed {
     /// A marker at the best guess of `bounds`.
-    pub(super) fn new(bounds: Estimate, drift: Drift, from_enqueue: bool) -> Self {
+    pub(super) fn new(bounds: Estimate, drift: Drift, source: Source) -> Self {
         Self {
             time: bounds.best,
             bounds,
             drift,
-            from_enqueue,
+            source,
             carry: 0,
             stride: Stride {
                 hops_left: 0,
@@ -67,7 +67,7 @@ impl Placed {
         Placement {
             time: Timestamp::from_nanos(self.time as u64),
             uncertainty: (self.bounds.error_of(self.time) + tick) as u64,
-            from_enqueue: self.from_enqueue,
+            source: self.source,
         }
     }
 

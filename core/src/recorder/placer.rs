@@ -7,6 +7,7 @@
 
 use super::bases::{Bases, Candidates};
 use super::placed::Placed;
+use super::timing::Source;
 use super::{MarkerId, Placement, Role};
 use crate::backend::{Elapsed, Error, ErrorKind, Timestamp, TimingEvent};
 use crate::clock::{Clock, Drift, Estimate};
@@ -56,12 +57,9 @@ impl Placer {
         if let (Some(last), Some(previous)) = (&mut self.last, marker.previous)
             && last.may_reach(enqueued)
         {
-            let hop = read(marker.event, previous, &mut self.driver_error)?.as_nanos();
-            if hop < 0 {
-                return Err(ErrorKind::InvalidReading);
-            }
+            let hop = read_hop(marker.event, previous, &mut self.driver_error)?;
             let floor = marker.after.map_or(0, |after| after.time.as_nanos() as i64);
-            let strode = last.stride(hop, marker.role.in_span, |earliest, latest| {
+            let strode = last.stride(hop.as_nanos(), marker.role.in_span, |earliest, latest| {
                 if earliest > self.seen {
                     self.seen = clock.domain().host().now().as_nanos() as i64;
                 }
@@ -74,8 +72,9 @@ impl Placer {
                     .max(if marker.role.starts { enqueued } else { 0 });
                 return Ok(last.placement(clock.tick()));
             }
+            return self.place_afresh(clock, &marker, Some(hop), bases);
         }
-        self.place_afresh(clock, &marker, bases.candidates(marker.id))
+        self.place_afresh(clock, &marker, None, bases)
     }
 
     /// The error of which [`place`](Self::place) has just returned the `kind`.
@@ -95,21 +94,26 @@ impl Placer {
         Some(last.placement(clock.tick()))
     }
 
-    /// Places a marker that no stride reaches.
+    /// Places a marker that no stride reaches. `hop` is given if it has been read already.
     #[inline(never)]
     fn place_afresh(
         &mut self,
         clock: &Clock,
         marker: &Subject<'_>,
-        bases: Option<Candidates<'_>>,
+        hop: Option<Elapsed>,
+        bases: &mut Bases,
     ) -> Result<Placement> {
+        let bases = bases.candidates(marker.id);
         // Without a base, the previous marker is the best there is, in a span or not.
         let previous = marker
             .previous
             .filter(|_| marker.role.in_span || bases.is_none());
         let mut next = match (self.last.zip(previous), bases) {
             (Some((last, previous)), _) => {
-                let hop = read(marker.event, previous, &mut self.driver_error)?;
+                let hop = hop.map_or_else(
+                    || read_hop(marker.event, previous, &mut self.driver_error),
+                    Ok,
+                )?;
                 self.place_by_hop(clock, marker, &last, hop, bases)?
             }
             (_, Some(bases)) => {
@@ -122,7 +126,7 @@ impl Placer {
             (_, None) => {
                 // The reading is of no use but to show that the marker has completed.
                 read(marker.event, marker.event, &mut self.driver_error)?;
-                Placed::new(self.bracket(clock, marker), Drift::UNKNOWN, true)
+                Placed::new(self.bracket(clock, marker), Drift::UNKNOWN, Source::Enqueue)
             }
         };
 
@@ -153,16 +157,17 @@ impl Placer {
         hop: Elapsed,
         bases: Option<Candidates<'_>>,
     ) -> Result<Placed> {
-        if hop.as_nanos() < 0 {
-            return Err(ErrorKind::InvalidReading);
-        }
         let drift = last.drift.at_distance(hop.as_nanos());
         let carried = last.bounds.advance(hop, drift);
         let mut next = if let Some(bases) = bases {
             let placed = self.place_by_base(clock, marker, bases, carried.best)?;
-            Placed::new(agree(placed.bounds, carried)?, placed.drift, false)
+            Placed::new(agree(placed.bounds, carried)?, placed.drift, Source::Clock)
         } else {
-            Placed::new(agree(carried, self.bracket(clock, marker))?, drift, true)
+            Placed::new(
+                agree(carried, self.bracket(clock, marker))?,
+                drift,
+                Source::Enqueue,
+            )
         };
 
         let hop_error = carried.width() - last.bounds.width();
@@ -193,7 +198,7 @@ impl Placer {
         Ok(Placed::new(
             bounds,
             base.tie.drift.at_distance(elapsed.as_nanos()),
-            false,
+            Source::Clock,
         ))
     }
 
@@ -220,6 +225,19 @@ fn read(
     event
         .elapsed_since(earlier)
         .map_err(|error| driver_error.insert(error).kind())
+}
+
+/// Reads the time since the marker before, which cannot be negative.
+#[inline]
+fn read_hop(
+    event: &dyn TimingEvent,
+    previous: &dyn TimingEvent,
+    driver_error: &mut Option<Error>,
+) -> Result<Elapsed> {
+    match read(event, previous, driver_error)? {
+        hop if hop.as_nanos() >= 0 => Ok(hop),
+        _ => Err(ErrorKind::InvalidReading),
+    }
 }
 
 fn agree(guide: Estimate, other: Estimate) -> Result<Estimate> {

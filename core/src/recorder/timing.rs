@@ -8,7 +8,16 @@ pub(crate) struct Placement {
     pub(crate) time: Timestamp,
     /// In nanoseconds.
     pub(crate) uncertainty: u64,
-    pub(crate) from_enqueue: bool,
+    pub(crate) source: Source,
+}
+
+/// What a placement was worked out from. It is a whole word because copying padding is slow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u64)]
+pub(crate) enum Source {
+    #[default]
+    Clock,
+    Enqueue,
 }
 
 impl Placement {
@@ -18,7 +27,7 @@ impl Placement {
         Self {
             time: moved,
             uncertainty: moved.as_nanos() - time.as_nanos(),
-            from_enqueue: false,
+            source: Source::Clock,
         }
     }
 
@@ -66,7 +75,7 @@ impl Timing {
             end: end.time,
             uncertainty: Duration::from_nanos(start.uncertainty.max(end.uncertainty)),
             shared_start,
-            from_enqueue: start.from_enqueue || end.from_enqueue,
+            from_enqueue: start.source == Source::Enqueue || end.source == Source::Enqueue,
         }
     }
 
