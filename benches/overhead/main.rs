@@ -1,7 +1,8 @@
 //! What timing adds to each command on a real GPU, read-back and release included.
 //!
-//! Every method runs once in each round, in an order that shifts. A method's cost is the median,
-//! over the rounds, of its batch's time less that of the same round's untimed batch.
+//! In each round every method is set up, warmed, timed and dropped, in an order that shifts. Its
+//! cost is the median, over the rounds, of its batches' time less that of the untimed ones. No
+//! method outlives its turn, because events that are kept in pools make others' new ones slower.
 
 mod always_on;
 mod cupti;
@@ -17,13 +18,14 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use gputick::cuda::{CudaContext, CudaStream};
-use gputick::{Context, EventOptions, Profiler, Stream, TimingEvent};
+use gputick::{Clock, Context, EventOptions, Profiler, Stream, TimingEvent};
 
 use crate::methods::{BASELINE, FRESH_PAIR, Targets};
 use crate::report::{Outcome, Report, median, nanos_of};
 
 const BATCH: usize = 200;
-const WARM_UP_ROUNDS: usize = 3;
+const WARM_UP_BATCHES: usize = 2;
+const BATCHES: usize = 3;
 const KERNELS: [(&str, Duration); 2] = [
     ("empty", Duration::ZERO),
     ("10 µs", Duration::from_micros(10)),
@@ -84,19 +86,20 @@ impl Costs {
         let on_thread = || {
             let _current = context.enter().unwrap();
             let stream = context.create_stream().unwrap();
-            let mut entries = methods::all(&stream);
+            let entries = methods::all();
             let mut added = vec![Vec::new(); entries.len()];
-            for round in 0..WARM_UP_ROUNDS + rounds {
+            for round in 0..rounds {
                 let mut nanos = vec![0.0; entries.len()];
                 for index in (round..round + nanos.len()).map(|turn| turn % added.len()) {
+                    let mut method = (entries[index].make)(&stream);
+                    let batches = [(); WARM_UP_BATCHES + BATCHES].map(|()| {
+                        barrier.wait();
+                        batch_nanos(&mut *method, &stream)
+                    });
                     barrier.wait();
-                    nanos[index] = batch_nanos(&mut *entries[index].method, &stream);
+                    nanos[index] = median(&batches[WARM_UP_BATCHES..]);
                 }
-                for (added, batch) in added
-                    .iter_mut()
-                    .zip(&nanos)
-                    .filter(|_| round >= WARM_UP_ROUNDS)
-                {
+                for (added, batch) in added.iter_mut().zip(&nanos) {
                     added.push((batch - nanos[0]) / BATCH as f64);
                 }
             }
@@ -178,15 +181,16 @@ fn main() -> Outcome {
     if report.section("first span on an existing context") {
         first_span(&mut report, &context)?;
     }
+    let _clock = Clock::of(&context)?;
     for (kernels, work) in KERNELS {
         if report.section(&format!("host cost, {kernels} kernels")) {
-            Costs::measure(&context, 1, 100, |method, stream| {
+            Costs::measure(&context, 1, 25, |method, stream| {
                 host_nanos(method, stream, work)
             })
             .report_host(&mut report);
         }
         if report.section(&format!("device cost, {kernels} kernels")) {
-            Costs::measure(&context, 1, 15, |method, stream| {
+            Costs::measure(&context, 1, 4, |method, stream| {
                 device_nanos(method, stream, work)
             })
             .report_shares(&mut report, |targets| targets.device);
@@ -194,7 +198,7 @@ fn main() -> Outcome {
     }
     for threads in [4, 8] {
         if report.section(&format!("{threads} threads: cost to each, empty kernels")) {
-            Costs::measure(&context, threads, 20, |method, stream| {
+            Costs::measure(&context, threads, 3, |method, stream| {
                 host_nanos(method, stream, Duration::ZERO)
             })
             .report_shares(&mut report, |targets| targets.threaded);

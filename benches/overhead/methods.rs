@@ -1,8 +1,7 @@
 //! The list of methods, and the targets of each.
 
 use gputick::cuda::CudaStream;
-use gputick::queue::QueueBuilder;
-use gputick::{AnyContext, AnyStream, Queue};
+use gputick::{AnyContext, AnyStream};
 
 use crate::Method;
 use crate::ours::{Commands, Spans, Style, Submit};
@@ -53,52 +52,53 @@ const IN_ORDER: Targets = Targets {
     ..SHARED
 };
 
+type Make = dyn Fn(&CudaStream) -> Box<dyn Method>;
+
 pub(crate) struct Entry {
     pub(crate) name: &'static str,
     pub(crate) targets: Targets,
-    pub(crate) method: Box<dyn Method>,
+    pub(crate) make: Box<Make>,
 }
 
-fn entry(name: &'static str, targets: Targets, method: impl Method + 'static) -> Entry {
+fn entry<M: Method + 'static>(
+    name: &'static str,
+    targets: Targets,
+    make: impl Fn(&CudaStream) -> M + 'static,
+) -> Entry {
     Entry {
         name,
         targets,
-        method: Box::new(method),
+        make: Box::new(move |stream| Box::new(make(stream))),
     }
 }
 
-/// Every method, on `stream`. The first times nothing.
-pub(crate) fn all(stream: &CudaStream) -> Vec<Entry> {
-    let (context, none) = (stream.context(), Targets::default());
-    let (any_context, any_stream) = (
-        AnyContext::new(context.clone()),
-        AnyStream::new(stream.clone()),
-    );
-    let spans = |style| Spans::new(context, stream, style);
-    let any_spans = |style| Spans::new(&any_context, &any_stream, style);
-    let queue = |profiling| Queue::builder(context).profiling(profiling);
-    let any_queue = Queue::builder(&any_context)
-        .profiling(true)
-        .build()
-        .unwrap();
-    let commands =
-        |builder: QueueBuilder<_>, submit| Commands::new(builder.build().unwrap(), submit);
-    let (tags, no_event) = (
-        Targets {
-            floor: Some(ONE_MARKER),
-            ..none
-        },
-        Targets {
-            nanos: Some(100.0),
-            ..none
-        },
-    );
+fn any_context(stream: &CudaStream) -> AnyContext {
+    AnyContext::new(stream.context().clone())
+}
+
+/// Every method. The first times nothing.
+pub(crate) fn all() -> Vec<Entry> {
+    let spans = |style| move |on: &CudaStream| Spans::new(on.context(), on, style);
+    let any_spans = |style| {
+        move |on: &CudaStream| Spans::new(&any_context(on), &AnyStream::new(on.clone()), style)
+    };
+    let queue = |share, submit| move |on: &CudaStream| Commands::new(on.context(), share, submit);
+    let any_queue = |on: &CudaStream| Commands::new(&any_context(on), true, Submit::Profiled);
+    let none = Targets::default();
+    let tags = Targets {
+        floor: Some(ONE_MARKER),
+        ..none
+    };
+    let no_event = Targets {
+        nanos: Some(100.0),
+        ..none
+    };
     vec![
-        entry("untimed", none, Untimed(stream.clone())),
-        entry(BASELINE, none, Baseline::new(stream)),
-        entry(FRESH_PAIR, none, FreshPair(stream.clone(), Vec::new())),
-        entry(TWO_MARKERS, none, Floor::new(stream, false)),
-        entry(ONE_MARKER, none, Floor::new(stream, true)),
+        entry("untimed", none, |on| Untimed(on.clone())),
+        entry(BASELINE, none, Baseline::new),
+        entry(FRESH_PAIR, none, |on| FreshPair(on.clone(), Vec::new())),
+        entry(TWO_MARKERS, none, |on| Floor::new(on, false)),
+        entry(ONE_MARKER, none, |on| Floor::new(on, true)),
         entry("spans, separate", SEPARATE, spans(Style::Separate)),
         entry(
             "spans, separate, Any*",
@@ -116,30 +116,15 @@ pub(crate) fn all(stream: &CudaStream) -> Vec<Entry> {
             SHARED,
             spans(Style::SharedTokens),
         ),
-        entry(
-            "queue, in order",
-            IN_ORDER,
-            commands(queue(true), Submit::Profiled),
-        ),
-        entry(
-            "queue, in order, Any*",
-            IN_ORDER,
-            Commands::new(any_queue, Submit::Profiled),
-        ),
+        entry("spans, sampled out", none, spans(Style::SampledOut)),
+        entry("queue, in order", IN_ORDER, queue(true, Submit::Profiled)),
+        entry("queue, in order, Any*", IN_ORDER, any_queue),
         entry(
             "queue, sharing off",
             SEPARATE,
-            commands(queue(true).share_boundaries(false), Submit::Profiled),
+            queue(false, Submit::Profiled),
         ),
-        entry(
-            "queue, a tag after each",
-            tags,
-            commands(queue(false), Submit::Tagged),
-        ),
-        entry(
-            "queue, no event",
-            no_event,
-            commands(queue(true), Submit::Discarded),
-        ),
+        entry("queue, a tag after each", tags, queue(true, Submit::Tagged)),
+        entry("queue, no event", no_event, queue(true, Submit::Discarded)),
     ]
 }

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use gputick::queue::Event;
-use gputick::{Context, Profiler, Queue, Stream, Track};
+use gputick::{Context, Profiler, Queue, Sampling, Stream, Track};
 
 use crate::{BATCH, Method, launch};
 
@@ -13,6 +13,7 @@ pub(crate) enum Style {
     Separate,
     Shared,
     SharedTokens,
+    SampledOut,
 }
 
 pub(crate) struct Spans<C: Context> {
@@ -24,7 +25,15 @@ pub(crate) struct Spans<C: Context> {
 
 impl<C: Context> Spans<C> {
     pub(crate) fn new(context: &C, stream: &C::Stream, style: Style) -> Self {
-        let profiler = Profiler::new(context).unwrap();
+        let sampling = if matches!(style, Style::SampledOut) {
+            Sampling::Rate(1e-6)
+        } else {
+            Sampling::All
+        };
+        let profiler = Profiler::builder(context)
+            .sampling(sampling)
+            .build()
+            .unwrap();
         let track = profiler.track("bench", stream).unwrap();
         Self {
             profiler,
@@ -39,7 +48,7 @@ impl<C: Context> Method for Spans<C> {
     fn enqueue(&mut self, work: Duration) {
         let launch = || launch(&self.stream, work);
         match self.style {
-            Style::Separate => (0..BATCH).for_each(|_| {
+            Style::Separate | Style::SampledOut => (0..BATCH).for_each(|_| {
                 let _span = self.track.span("kernel");
                 launch();
             }),
@@ -64,12 +73,8 @@ impl<C: Context> Method for Spans<C> {
     }
 
     fn read(&mut self) {
-        assert_eq!(
-            self.profiler.collect().len(),
-            BATCH,
-            "{}",
-            self.profiler.counts()
-        );
+        let delivered = self.profiler.collect().len();
+        assert!(delivered == BATCH || matches!(self.style, Style::SampledOut));
     }
 }
 
@@ -91,7 +96,12 @@ pub(crate) struct Commands<C: Context> {
 }
 
 impl<C: Context> Commands<C> {
-    pub(crate) fn new(queue: Queue<C>, submit: Submit) -> Self {
+    pub(crate) fn new(context: &C, share_boundaries: bool, submit: Submit) -> Self {
+        let queue = Queue::builder(context)
+            .profiling(true)
+            .share_boundaries(share_boundaries)
+            .build()
+            .unwrap();
         let mut stream = None;
         let find = queue
             .command("find")
