@@ -78,3 +78,7 @@ struct TestingOnTheMock;
 #[cfg(all(doctest, feature = "mock"))]
 #[doc = include_str!("../docs/queues.md")]
 struct QueuesGuide;
+
+#[cfg(all(doctest, feature = "mock"))]
+#[doc = include_str!("../docs/benchmarking.md")]
+struct BenchmarkingGuide;

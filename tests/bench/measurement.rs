@@ -91,7 +91,7 @@ fn the_interval_holds_the_true_median_as_often_as_stated() -> Result<()> {
             .warm_up(Duration::ZERO)
             .run(noisy(micros(49), micros(2), seed))?;
         misses += u32::from(!result.interval.contains(&micros(50)));
-        assert!(*result.interval.end() - *result.interval.start() <= result.net / 50);
+        assert!(*result.interval.end() <= *result.interval.start() + result.net / 50);
     }
     assert!(misses <= 5, "{misses} of 100");
     Ok(())

@@ -102,7 +102,7 @@ fn work_of_many_launches_fits_behind_the_gate() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn data_that_fits_the_cache_is_slower_cold_and_the_flush_is_not_timed() -> Result<()> {
     let gpu = Gpu::open()?;
-    let (kernel, words) = (gpu.module()?.kernel("add")?, 1 << 18);
+    let (kernel, words) = (gpu.module()?.kernel("add")?, 1 << 20);
     let buffer = DeviceBuffer::new(&gpu.context, 4 * words as usize)?;
     let arguments: [&[u8]; 2] = [&buffer.address().to_ne_bytes(), &1_u32.to_ne_bytes()];
     let shape = LaunchShape::linear(words / 256, 256);

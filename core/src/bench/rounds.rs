@@ -137,9 +137,8 @@ impl<'a, 'work, S: Stream + Clone, E> Rounds<'a, 'work, S, E> {
                 elapsed,
                 limit,
             });
-            let most = sizes().fold(self.floor.series.samples(), usize::max);
             match goal {
-                _ if most >= MAX_SAMPLES => break Stop::SampleLimit,
+                _ if sizes().any(|size| size >= MAX_SAMPLES) => break Stop::SampleLimit,
                 Goal::Samples(wanted) if sizes().all(|size| size >= wanted) => {
                     break Stop::SampleLimit;
                 }
