@@ -43,7 +43,7 @@ fn a_chain_of_a_million_events_that_nobody_reads_takes_constant_memory() {
     extend(100_000);
     let growth = measure(|| extend(900_000));
     assert!(growth.bytes_max < 4_096, "{growth:?}");
-    assert!(sim.counts().events.live < 200);
+    assert!(sim.counts().events.live < 600);
     drop((queues, context));
     last.timing().unwrap();
     drop(last);
@@ -116,7 +116,7 @@ fn past_the_pending_limit_submissions_are_refused_until_there_is_room() {
     let queue = profiling(&context).pending_limit(100).build().unwrap();
     let submit = || queue.command("slow").submit_or_hold(|it| it.launch(MS));
     let accepted = (0..1_000).take_while(|_| submit().is_ok()).count();
-    assert!((50..=132).contains(&accepted), "{accepted}");
+    assert!((50..=228).contains(&accepted), "{accepted}");
     assert_eq!(kind(submit()), ErrorKind::LimitReached);
     assert_eq!(sim.counts().kernels, accepted as u64);
     sim.run_until_idle();

@@ -4,31 +4,39 @@
 //! then cannot use that marker as its start. The count guards no memory, so its ordering is relaxed.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 /// The bits below this count the turns in progress, and the rest count all that ever began.
 const BEGUN: u64 = 1 << 20;
 
+/// A shared write is dear beside a launch, so nothing is counted until a queue asks, and the turns
+/// of a queue that is alone are not.
 #[derive(Default)]
 pub(crate) struct Traffic {
     count: AtomicU64,
-    /// Until a queue asks, spans are spared the shared write.
     watched: AtomicBool,
+    queues: AtomicUsize,
 }
 
-/// A stretch during which one thread enqueues.
+/// A stretch during which one queue enqueues.
 pub(crate) struct Turn<'a> {
-    traffic: &'a Traffic,
+    counted_in: Option<&'a Traffic>,
     before: u64,
 }
 
-/// Names a [`Turn`] that has ended.
+/// The count that a [`Turn`] leaves, if it had the domain to itself.
 #[derive(Clone, Copy)]
 pub(crate) struct PastTurn(u64);
 
 impl Traffic {
-    pub(crate) fn watch(&self) {
-        self.watched.store(true, Relaxed);
+    /// Adds a queue, which `watches` if it will ask whether its turns follow each other.
+    pub(crate) fn join(&self, watches: bool) {
+        self.queues.fetch_add(1, Relaxed);
+        self.watched.fetch_or(watches, Relaxed);
+    }
+
+    pub(crate) fn leave(&self) {
+        self.queues.fetch_sub(1, Relaxed);
     }
 
     /// Notes something that was enqueued outside any turn.
@@ -41,9 +49,14 @@ impl Traffic {
 
     #[inline]
     pub(crate) fn begin_turn(&self) -> Turn<'_> {
+        let counted = self.queues.load(Relaxed) > 1 && self.watched.load(Relaxed);
         Turn {
-            traffic: self,
-            before: self.count.fetch_add(BEGUN + 1, Relaxed),
+            counted_in: counted.then_some(self),
+            before: if counted {
+                self.count.fetch_add(BEGUN + 1, Relaxed)
+            } else {
+                self.count.load(Relaxed)
+            },
         }
     }
 }
@@ -52,19 +65,22 @@ impl Turn<'_> {
     /// Whether nothing else was enqueued from the beginning of `past` to the beginning of this.
     #[inline]
     pub(crate) fn directly_follows(&self, past: PastTurn) -> bool {
-        past.0.is_multiple_of(BEGUN) && self.before == past.0.wrapping_add(BEGUN)
+        self.before == past.0 && past.0.is_multiple_of(BEGUN)
     }
 
     #[inline]
     pub(crate) fn end(self) -> PastTurn {
-        PastTurn(self.before)
+        let own = self.counted_in.map_or(0, |_| BEGUN);
+        PastTurn(self.before.wrapping_add(own))
     }
 }
 
 impl Drop for Turn<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.traffic.count.fetch_sub(1, Relaxed);
+        if let Some(traffic) = self.counted_in {
+            traffic.count.fetch_sub(1, Relaxed);
+        }
     }
 }
 
@@ -75,7 +91,7 @@ mod tests {
     #[test]
     fn anything_between_or_across_two_turns_parts_them() {
         let traffic = Traffic::default();
-        traffic.watch();
+        traffic.join(true);
         let follows_after = |between: &dyn Fn()| {
             let past = traffic.begin_turn().end();
             between();
@@ -83,6 +99,9 @@ mod tests {
         };
         assert!(follows_after(&|| ()));
         assert!(!follows_after(&|| traffic.note()));
+
+        traffic.join(false);
+        assert!(follows_after(&|| ()));
         assert!(!follows_after(&|| drop(traffic.begin_turn())));
 
         let across = traffic.begin_turn();

@@ -127,9 +127,7 @@ impl<C: Context> QueueBuilder<C> {
         let per_thread = self.borrowed.as_ref().is_some_and(Stream::is_per_thread);
         let streams = self.streams.filter(|_| !borrowed).unwrap_or(1);
         let shares_boundaries = self.share_boundaries && self.profiling && !borrowed;
-        if shares_boundaries {
-            clock.traffic().watch();
-        }
+        clock.traffic().join(shares_boundaries);
         let context = self.context.clone();
         let create_stream: StreamFactory = match self.borrowed {
             Some(stream) => Box::new(move || Ok(Box::new(stream.clone()))),

@@ -31,33 +31,38 @@ impl Engine {
         let index = self.choose_lane(front, request.after)?;
         let lane = self.lane(index);
         let timed = request.wants_event && (self.info.profiling || request.kind == EventKind::Tag);
+        let follows_nothing = request.after.is_empty()
+            && front.last_task.is_none()
+            && (self.info.in_order
+                || request.order != Order::Total && !front.tips[index].behind_fence);
         let now = if timed {
             self.clock.fresh_now()
-        } else {
+        } else if follows_nothing {
             Timestamp::ZERO
+        } else {
+            self.now()
         };
 
         let turn = self.clock.traffic().begin_turn();
         let tip = &mut front.tips[index];
         tip.unmarked = true;
         let boundary = tip.boundary.take();
-        let follows_nothing =
-            self.info.in_order && request.after.is_empty() && front.last_task.is_none();
-        let waited = !follows_nothing && self.add_waits(front, index, request)?;
+        let waited = !follows_nothing && self.add_waits(front, index, request, now)?;
         front.unswept += u32::from(request.wants_event || waited);
         if !request.wants_event {
             work.map_or(Ok(()), |work| work(&*lane.stream))?;
             return Ok(None);
         }
 
-        let mut books = lane.books.lock();
         let undisturbed = !waited && boundary.is_some_and(|past| turn.directly_follows(past));
         let start = match work {
             _ if !timed => Start::Untimed(ErrorKind::ProfilingOff),
             None => Start::AtEnd,
-            Some(_) if undisturbed && books.is_busy() => Start::Shared,
-            Some(_) => books.mark_start(),
+            Some(_) => lane.books.lock().begin(undisturbed),
         };
+        work.map_or(Ok(()), |work| work(&*lane.stream))?;
+
+        let mut books = lane.books.lock();
         let position = Position {
             lane: index,
             marker: books.next_marker(),
@@ -66,11 +71,6 @@ impl Engine {
             let birth = request.birth(front, now, Origin::Device(position));
             self.reused_node(&mut books, birth)
         });
-        if let Some(work) = work {
-            drop(books);
-            work(&*lane.stream)?;
-            books = lane.books.lock();
-        }
         let marked = books.mark_end(&node, start, now);
         drop(books);
 
@@ -117,7 +117,7 @@ impl Engine {
     #[cold]
     fn lose_end(&self, node: &Node, error: Error) {
         if error.kind() == ErrorKind::Capturing {
-            node.settle(|| Outcome::Failed(Error::new(ErrorKind::Captured, "use an event")));
+            node.settle(|| Outcome::failed(Error::new(ErrorKind::Captured, "use an event")));
         } else {
             self.errors.fail(node, error);
         }
@@ -139,7 +139,9 @@ impl Engine {
         let books = |index: usize| self.lane(index).books.lock();
         let is_marked = |index: &usize| !front.tips[*index].unmarked;
         let open = front.tips.len();
-        let own = after.iter().filter(|link| self.owns(&link.node));
+        let own = after
+            .iter()
+            .filter(|link| self.owns(&link.node) && link.node.outcome().is_none());
         own.filter_map(|link| link.node.position())
             .filter(|end| end.marker + 1 == books(end.lane).next_marker())
             .map(|end| end.lane)
@@ -179,15 +181,16 @@ impl Engine {
         front: &mut Front,
         index: usize,
         request: &Request<'_>,
+        now: Timestamp,
     ) -> Result<bool> {
         let mut waited = false;
         for link in request.after {
             self.check_capture(index, &link.node)?;
-            waited |= self.add_wait(index, link)?;
+            waited |= self.add_wait(index, link, now)?;
             link.node.blame().map_or(Ok(()), Err)?;
         }
         for link in &self.predecessors(front, request.order, Some(index))? {
-            waited |= self.add_wait(index, link)?;
+            waited |= self.add_wait(index, link, now)?;
         }
         front.tips[index].behind_fence = false;
         if request.order == Order::Total {
@@ -264,7 +267,7 @@ impl Engine {
     }
 
     /// Puts what goes next on a lane after `link`, in fact and in its reported times.
-    fn add_wait(&self, index: usize, link: &Link) -> Result<bool> {
+    fn add_wait(&self, index: usize, link: &Link, now: Timestamp) -> Result<bool> {
         let (lane, node) = (self.lane(index), &link.node);
         if node.outcome().is_none() {
             if self.owns(node) && node.position().is_some_and(|end| end.lane == index) {
@@ -280,7 +283,7 @@ impl Engine {
                 Err(_) => {}
             }
         }
-        let ahead = node.floor_at(self.now()).is_some();
+        let ahead = node.end_after(now, self.clock.domain().host()).is_some();
         if ahead {
             lane.books.lock().note_wait(node);
         }

@@ -26,7 +26,7 @@ use crate::recorder::poll_until;
 pub(super) const SUBMIT: &str = "submit a command";
 
 /// Markers are read back after this many commands, so that they do not pile up when nobody asks.
-const SWEEP_EVERY: u32 = 32;
+const SWEEP_EVERY: u32 = 128;
 
 pub(super) type StreamFactory = Box<dyn Fn() -> Result<Box<dyn ErasedStream>> + Send + Sync>;
 
@@ -251,6 +251,7 @@ impl Request<'_> {
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        self.clock.traffic().leave();
         if self.clock.domain().is_inherited() {
             // Closing the books would take locks that a thread of the parent may have held.
             std::mem::forget(std::mem::take(&mut self.lanes));

@@ -57,7 +57,7 @@ impl AsyncErrors {
             } else {
                 undelivered.overflow += 1;
             }
-            Outcome::Failed(error)
+            Outcome::failed(error)
         });
     }
 

@@ -57,7 +57,7 @@ impl HostEvent {
 
     /// Fails the event. The commands that depend on it fail too, and do not run.
     pub fn fail(self, error: Error) {
-        self.finish(|| Outcome::Failed(error));
+        self.finish(|| Outcome::failed(error));
     }
 
     fn finish(&self, outcome: impl FnOnce() -> Outcome) {
@@ -69,7 +69,7 @@ impl HostEvent {
 
 impl Drop for HostEvent {
     fn drop(&mut self) {
-        self.finish(|| Outcome::Failed(dropped("complete a host event")));
+        self.finish(|| Outcome::failed(dropped("complete a host event")));
     }
 }
 
@@ -81,10 +81,7 @@ impl fmt::Debug for HostEvent {
 
 fn ended_now(node: &Node, start: Placement) -> Outcome {
     let end = Placement::on_host(node.domain.host().now(), Some(start));
-    Outcome::Complete {
-        timing: Ok(Timing::new(node.submit, start, end, false)),
-        reached: Some(end),
-    }
+    Outcome::Timed(Timing::new(node.submit, start, end, false))
 }
 
 fn dropped(operation: &'static str) -> Error {
@@ -140,7 +137,7 @@ impl HostJob {
     /// **Blocks** until the device work before the task has finished, runs the task, and enqueues
     /// the commands that waited for it.
     pub fn run(mut self) {
-        self.outcome = Some(self.try_run().unwrap_or_else(Outcome::Failed));
+        self.outcome = Some(self.try_run().unwrap_or_else(Outcome::failed));
     }
 
     fn try_run(&mut self) -> Result<Outcome> {
@@ -154,7 +151,7 @@ impl HostJob {
         self.after.iter().find_map(failure).map_or(Ok(()), Err)?;
 
         let now = domain.host().now();
-        let floors = awaited().map(|link| link.node.floor_at(now));
+        let floors = awaited().map(|link| link.node.end_after(now, domain.host()));
         let start = Placement::on_host(now, floors.fold(None, Placement::later));
         self.node.ties.lock().started = Some(start);
         if let Some(body) = self.body.take() {
@@ -171,9 +168,9 @@ impl Drop for HostJob {
         // Under the queue's lock, so that whoever sees the task finished finds its place free.
         Arc::clone(&self.engine).update_backlog(move |engine, front| {
             front.backlog.remove(ticket);
-            match outcome.unwrap_or_else(|| Outcome::Failed(dropped(RUN))) {
-                Outcome::Failed(error) => engine.errors.fail(&node, error),
-                complete @ Outcome::Complete { .. } => node.settle(|| complete),
+            match outcome.unwrap_or_else(|| Outcome::failed(dropped(RUN))) {
+                Outcome::Failed(error) => engine.errors.fail(&node, *error),
+                complete => node.settle(|| complete),
             }
             let end = |node: &Node| node.reached().map(|end| end.time);
             if end(&node) > front.last_task.as_deref().and_then(end) {

@@ -6,13 +6,15 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::engine::Engine;
 use super::held::Waiter;
 use super::{Event, EventId, EventInfo, EventKind};
-use crate::backend::{ClockDomain, Error, ErrorKind, Result, Timestamp, TimingEvent};
+use crate::backend::{ClockDomain, Error, ErrorKind, HostClock, Result, Timestamp, TimingEvent};
 use crate::profiler::HostThread;
 use crate::recorder::{MarkerId, Placement, Timing};
 
@@ -37,13 +39,16 @@ pub(super) enum Origin {
     Native(Arc<dyn TimingEvent>),
 }
 
+/// How a node ended. The errors are boxed to keep the usual outcomes small.
+///
+/// A placement here is the latest time reported for anything before the node.
 pub(super) enum Outcome {
-    Complete {
-        timing: Result<Timing>,
-        /// The latest reported time of this or of anything before it. No dependent starts earlier.
-        reached: Option<Placement>,
-    },
-    Failed(Error),
+    Timed(Timing),
+    /// It completed, and has no times for this reason.
+    Untimed(ErrorKind, Option<Placement>),
+    /// It completed, and its times could not be read.
+    Unread(Box<Error>, Option<Placement>),
+    Failed(Box<Error>),
 }
 
 /// What a node is made from.
@@ -63,6 +68,8 @@ pub(super) struct Node {
     pub(super) submit: Timestamp,
     pub(super) origin: Origin,
     outcome: OnceLock<Outcome>,
+    /// Some dependency had not completed when it was made.
+    has_wait_list: bool,
     /// How many [`Event`]s name it.
     pub(super) handles: AtomicUsize,
     /// Spares the last handle the lock, where there are no companions to let go.
@@ -74,7 +81,7 @@ pub(super) struct Node {
 /// What a back-to-back command with no dependencies never needs.
 #[derive(Default)]
 pub(super) struct Ties {
-    pub(super) wait_list: Vec<Arc<Node>>,
+    pub(super) wait_list: SmallVec<[Arc<Node>; 2]>,
     /// Held commands that wait for this to leave the host.
     waiters: Vec<Waiter>,
     /// Where a held command went.
@@ -83,7 +90,7 @@ pub(super) struct Ties {
     pub(super) started: Option<Placement>,
     /// Companions, which only the node's handles can reach, and which go with the last of those.
     pub(super) follow_ups: Vec<Event>,
-    pub(super) other_engines: Vec<Arc<Engine>>,
+    pub(super) other_engines: SmallVec<[Arc<Engine>; 2]>,
 }
 
 impl Node {
@@ -95,16 +102,18 @@ impl Node {
         let mut node = Self {
             info: EventInfo {
                 id: birth.id,
-                name: String::new(),
+                // With room for most of the commands that it may be used for later.
+                name: String::with_capacity(32),
                 kind: birth.kind,
                 thread: HostThread::current(),
-                dependencies: Vec::new(),
+                dependencies: Vec::with_capacity(4),
             },
             domain: Arc::clone(domain),
             engine,
             submit: birth.submit,
             origin: Origin::Host,
             outcome: OnceLock::new(),
+            has_wait_list: false,
             handles: AtomicUsize::new(0),
             has_companions: AtomicBool::new(false),
             ties: Mutex::default(),
@@ -129,11 +138,14 @@ impl Node {
         ties.position = None;
         for Link { node, engine } in birth.after {
             self.info.dependencies.push(node.info.id);
-            ties.wait_list.push(Arc::clone(node));
+            if node.outcome().is_none() || node.failure().is_some() {
+                ties.wait_list.push(Arc::clone(node));
+            }
             if node.outcome().is_none() && !node.engine.ptr_eq(&self.engine) {
                 ties.other_engines.extend(engine.clone());
             }
         }
+        self.has_wait_list = !ties.wait_list.is_empty();
         *self.has_companions.get_mut() = !ties.other_engines.is_empty();
     }
 
@@ -145,8 +157,8 @@ impl Node {
     #[inline]
     pub(super) fn failure(&self) -> Option<&Error> {
         match self.outcome()? {
-            Outcome::Complete { .. } => None,
             Outcome::Failed(error) => Some(error),
+            _ => None,
         }
     }
 
@@ -156,26 +168,36 @@ impl Node {
             .filter(|error| error.kind() == ErrorKind::Captured)
     }
 
+    /// The latest time reported for this or for anything before it. No dependent starts earlier.
+    #[inline]
     pub(super) fn reached(&self) -> Option<Placement> {
         match self.outcome()? {
-            Outcome::Complete { reached, .. } => *reached,
+            Outcome::Timed(timing) => Some(Placement::end_of(timing)),
+            Outcome::Untimed(_, before) | Outcome::Unread(_, before) => *before,
             Outcome::Failed(_) => None,
         }
     }
 
-    /// Its reported end, if its uncertainty has put that after `now`.
+    /// Its reported end, if that is after `time` on the clock `host`.
     ///
-    /// A time further ahead than that is on another timeline, such as a simulator's.
-    pub(super) fn floor_at(&self, now: Timestamp) -> Option<Placement> {
-        self.reached()
-            .filter(|end| (1..=end.uncertainty).contains(&((end.time - now).as_nanos() as u64)))
+    /// An end that is surely in the future is on another timeline, such as a simulator's.
+    #[inline]
+    pub(super) fn end_after(&self, time: Timestamp, host: &dyn HostClock) -> Option<Placement> {
+        self.reached().filter(|end| {
+            end.time > time && end.time <= host.now() + Duration::from_nanos(end.uncertainty)
+        })
     }
 
     /// The error of a command that depends on this, if this has failed.
     ///
     /// A captured command has not: later commands of its capture may follow it.
+    #[inline]
     pub(super) fn blame(&self) -> Option<Error> {
-        let cause = self.failure()?;
+        self.blame_for(self.failure()?)
+    }
+
+    #[cold]
+    fn blame_for(&self, cause: &Error) -> Option<Error> {
         match cause.kind() {
             ErrorKind::Captured => None,
             // The first cause is passed down a chain as it is, so that the message does not grow.
@@ -190,7 +212,7 @@ impl Node {
     /// The [`blame`](Self::blame) of the first dependency that has one.
     #[inline]
     pub(super) fn failed_dependency(&self) -> Option<Error> {
-        if self.info.dependencies.is_empty() {
+        if !self.has_wait_list {
             return None;
         }
         let ties = self.ties.lock();
@@ -200,7 +222,7 @@ impl Node {
     /// Whether it may be settled while its stream has yet to reach its marker.
     pub(super) fn may_fail_early(&self) -> bool {
         match self.outcome() {
-            None => !self.info.dependencies.is_empty(),
+            None => self.has_wait_list,
             Some(outcome) => matches!(outcome, Outcome::Failed(_)),
         }
     }
@@ -241,7 +263,7 @@ impl Node {
     #[inline]
     pub(super) fn settle(&self, outcome: impl FnOnce() -> Outcome) {
         self.outcome.get_or_init(outcome);
-        if !self.info.dependencies.is_empty() {
+        if self.has_wait_list {
             self.ties.lock().wait_list.clear();
         }
         if matches!(self.origin, Origin::Host) {
@@ -258,11 +280,16 @@ impl Node {
 }
 
 impl Outcome {
-    /// Complete, with no times for the reason in `cause`.
-    pub(super) fn untimed(cause: ErrorKind, reached: Option<Placement>) -> Self {
-        Self::Complete {
-            timing: Err(no_times(cause)),
-            reached,
+    pub(super) fn failed(error: Error) -> Self {
+        Self::Failed(Box::new(error))
+    }
+
+    #[inline]
+    pub(super) fn timing(&self) -> Result<Timing> {
+        match self {
+            Self::Timed(timing) => Ok(*timing),
+            Self::Untimed(cause, _) => Err(no_times(*cause)),
+            Self::Unread(error, _) | Self::Failed(error) => Err(Error::clone(error)),
         }
     }
 }

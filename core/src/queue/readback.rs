@@ -13,6 +13,8 @@ use crate::recorder::{MarkerId, Placement};
 
 /// A sweep hands a batch to the device once it has this many markers.
 const LONGEST_BATCH: u64 = 1024;
+/// Events are mostly asked in order, so this many more markers are read while the lock is held.
+const READ_AHEAD: u64 = 32;
 
 impl Engine {
     /// Reads back what has completed, up to `target`.
@@ -77,15 +79,18 @@ impl Link {
         if let Origin::Native(event) = &self.node.origin {
             match event.query() {
                 Ok(false) => {}
-                Ok(true) => (self.node).settle(|| Outcome::untimed(ErrorKind::NoQueue, None)),
-                Err(error) => self.node.settle(|| Outcome::Failed(error)),
+                Ok(true) => (self.node).settle(|| Outcome::Untimed(ErrorKind::NoQueue, None)),
+                Err(error) => self.node.settle(|| Outcome::failed(error)),
             }
         } else if let Some((engine, end)) = self.engine.as_ref().zip(self.node.position()) {
             if self.node.domain.quirks().batches {
                 let flushed = engine.lane(end.lane).books.lock().flush_through(end.marker);
                 flushed.unwrap_or_else(|error| engine.errors.fail(&self.node, error));
             }
-            engine.read_back(end);
+            engine.read_back(Position {
+                marker: end.marker + READ_AHEAD,
+                ..end
+            });
         }
     }
 

@@ -140,7 +140,7 @@ impl<'a, K, R: Receipt> Submission<'a, K, R> {
         let submit = || {
             let node = engine.submit(&request, work, keep)?;
             let node = node.filter(|_| R::IS_EVENT);
-            Ok(node.map(|node| Event::new(engine.link(node))))
+            Ok(node.map(|node| Event::first(engine.link(node))))
         };
         engine
             .observe(

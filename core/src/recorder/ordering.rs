@@ -8,12 +8,15 @@ use crate::backend::{
     Elapsed, Error, ErrorKind, EventOptions, EventState, Result, Timestamp, TimingEvent,
 };
 
-/// What became of a marker.
+/// What became of a marker. The errors are boxed to keep the usual answers small.
 pub(crate) enum Reading {
-    /// The stream reached it. The time may still be missing.
-    Reached(Result<Placement>),
+    Placed(Placement),
+    /// The stream reached it, and no time was asked for.
+    Reached,
+    /// The stream reached it, and its time is lost.
+    Unplaced(Box<Error>),
     /// The stream cannot be known to reach it.
-    Failed(Error),
+    Failed(Box<Error>),
 }
 
 impl<T> Recorder<T> {
@@ -81,35 +84,35 @@ impl<T> Recorder<T> {
     ///
     /// The next marker's time follows from the result, so no duration carries the shift.
     #[inline]
-    pub(crate) fn start_from_last(&mut self, floor: Timestamp) -> Result<Placement> {
-        let start = self.placer.raise(&self.clock, floor);
-        start.ok_or_else(Elapsed::invalid)
+    pub(crate) fn start_from_last(&mut self, floor: Timestamp) -> Option<Placement> {
+        self.placer.raise(&self.clock, floor)
     }
 
     /// As [`read_next`](Self::read_next), but a failed reading is not taken for completion.
     #[inline]
     pub(crate) fn confirm_next(&mut self, after: Option<Placement>) -> Option<(T, Reading)> {
-        let reading = if self.pending.front()?.timed {
+        let oldest = self.pending.front()?;
+        let reading = if oldest.timed && oldest.event.is_ok() {
             match self.place_oldest(after)? {
-                Ok(placement) => Reading::Reached(Ok(placement)),
+                Ok(placement) => Reading::Placed(placement),
                 Err(cause) => {
                     let error = self.explain(cause)?;
-                    self.query_oldest(error)?
+                    self.query_oldest(Reading::Unplaced(Box::new(error)))?
                 }
             }
         } else {
-            self.query_oldest(Error::new(ErrorKind::TimingOff, "read a marker"))?
+            self.query_oldest(Reading::Reached)?
         };
-        let placed = matches!(reading, Reading::Reached(Ok(_)));
+        let placed = matches!(reading, Reading::Placed(_));
         Some((self.take_oldest(placed)?, reading))
     }
 
-    /// What became of the oldest marker, which has no time because of `cause`.
-    fn query_oldest(&self, cause: Error) -> Option<Reading> {
+    /// What became of the oldest marker, which is `if_reached` unless the query fails.
+    fn query_oldest(&self, if_reached: Reading) -> Option<Reading> {
         let event = self.pending.front()?.event.as_deref();
         match event.map_or(Ok(true), TimingEvent::query) {
-            Ok(reached) => reached.then_some(Reading::Reached(Err(cause))),
-            Err(error) => Some(Reading::Failed(error)),
+            Ok(reached) => reached.then_some(if_reached),
+            Err(error) => Some(Reading::Failed(Box::new(error))),
         }
     }
 

@@ -31,6 +31,19 @@ impl Placement {
         }
     }
 
+    #[inline]
+    pub(crate) fn end_of(timing: &Timing) -> Self {
+        Self {
+            time: timing.end,
+            uncertainty: timing.uncertainty.as_nanos() as u64,
+            source: if timing.from_enqueue {
+                Source::Enqueue
+            } else {
+                Source::Clock
+            },
+        }
+    }
+
     /// The later of two placements, if there is any.
     #[inline]
     pub(crate) fn later(one: Option<Self>, other: Option<Self>) -> Option<Self> {

@@ -25,6 +25,13 @@ impl Event {
         Self(Some(link))
     }
 
+    /// As [`new`](Self::new), for a node that no handle can have reached yet.
+    #[inline]
+    pub(super) fn first(link: Link) -> Self {
+        link.node.handles.store(1, Ordering::Relaxed);
+        Self(Some(link))
+    }
+
     #[inline]
     pub(super) fn link(&self) -> Option<&Link> {
         self.0.as_ref()
@@ -95,8 +102,8 @@ impl Event {
         let running = link.poll().is_none() && link.running_since().is_some();
         // Another thread may have read the end back meanwhile.
         match link.node.outcome() {
-            Some(Outcome::Complete { .. }) => Status::Complete,
             Some(Outcome::Failed(_)) => Status::Failed,
+            Some(_) => Status::Complete,
             None if running => Status::Running,
             None => Status::Submitted,
         }
@@ -112,6 +119,8 @@ impl Event {
             engine: node.engine.upgrade(),
             node,
         });
+        // One whose queue is being dropped can no longer be followed.
+        let links = links.filter(|link| link.engine.is_some() || link.node.position().is_none());
         let unfinished = links.filter(|link| link.poll().is_none());
         unfinished.map(Self::new).collect()
     }
@@ -154,7 +163,7 @@ impl Event {
             let mut ties = node.ties.lock();
             orphans.append(&mut ties.follow_ups);
             // Dropping an engine takes locks.
-            let engines: smallvec::SmallVec<[_; 4]> = ties.other_engines.drain(..).collect();
+            let engines = std::mem::take(&mut ties.other_engines);
             drop((ties, engines));
         }
     }

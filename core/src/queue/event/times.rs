@@ -26,7 +26,7 @@ impl Event {
     /// As for [`timing`](Self::timing).
     #[inline]
     pub fn try_timing(&self) -> Result<Option<Timing>> {
-        self.timed_link()?.poll().map(timing_of).transpose()
+        self.timed_link()?.poll().map(Outcome::timing).transpose()
     }
 
     /// When the command was submitted. This **blocks** only for a tag, which has one time.
@@ -68,7 +68,7 @@ impl Event {
         {
             return Ok(Some(start?.time));
         }
-        let timing = link.node.outcome().map(timing_of).transpose()?;
+        let timing = link.node.outcome().map(Outcome::timing).transpose()?;
         Ok(timing.map(|timing| timing.start))
     }
 
@@ -110,13 +110,5 @@ impl Event {
             (_, Some(_)) => Err(no_times(ErrorKind::ProfilingOff)),
             (_, None) => Err(no_times(ErrorKind::NoQueue)),
         }
-    }
-}
-
-#[inline]
-fn timing_of(outcome: &Outcome) -> Result<Timing> {
-    match outcome {
-        Outcome::Complete { timing, .. } => timing.clone(),
-        Outcome::Failed(error) => Err(error.clone()),
     }
 }

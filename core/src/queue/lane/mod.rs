@@ -1,17 +1,18 @@
 //! One stream of a queue, and the books of its markers.
 
+mod reading;
+
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::EventKind;
-use super::errors::AsyncErrors;
-use super::node::{Node, Outcome};
+pub(super) use self::reading::Progress;
+use super::node::Node;
 use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp, TimingEvent};
 use crate::clock::Clock;
-use crate::recorder::{MarkerId, Placement, Reading, Recorder, Role, Timing};
+use crate::recorder::{MarkerId, Placement, Recorder, Role};
 
 /// How many idle events, and how many finished nodes, a lane keeps for later commands.
 const POOL_LIMIT: usize = 4096;
@@ -60,19 +61,11 @@ enum Entry {
     End(End),
 }
 
-/// How far a [`read`](Books::read) came.
-pub(super) enum Progress {
-    Reached,
-    Pending,
-    /// This node of another lane must be read first.
-    Needs(Arc<Node>),
-}
-
 pub(super) struct Books {
     recorder: Recorder<Entry>,
     clock: Arc<Clock>,
     /// Why the last marker that was read has no time.
-    last_error: Option<Error>,
+    last_error: Option<Box<Error>>,
     /// The latest time reported for anything that the next marker follows.
     floor: Option<Placement>,
     /// No marker from this one on is timed.
@@ -151,8 +144,12 @@ impl Books {
             .mark_missing(ErrorKind::NeverRecorded, Entry::Wait(Arc::clone(node)));
     }
 
-    /// Records a start marker. A failure costs the command only its times.
-    pub(super) fn mark_start(&mut self) -> Start {
+    /// Finds a command a start marker. A failure costs the command only its times.
+    #[inline]
+    pub(super) fn begin(&mut self, may_share: bool) -> Start {
+        if may_share && self.is_busy() {
+            return Start::Shared;
+        }
         let role = Role {
             starts: true,
             in_span: false,
@@ -231,120 +228,5 @@ impl Books {
             self.flushed_before = self.recorder.next_id();
         }
         Ok(())
-    }
-
-    /// Reads markers back, up to and including `target`.
-    pub(super) fn read(&mut self, target: MarkerId, errors: &AsyncErrors) -> Progress {
-        if self.recorder.oldest_id() < self.timed_before {
-            self.recorder.begin_reading();
-        }
-        while self.recorder.oldest_id() <= target {
-            if let Some(Entry::Wait(node)) = self.recorder.payloads().next()
-                && node.outcome().is_none()
-            {
-                return Progress::Needs(Arc::clone(node));
-            }
-            let start = self.start_of(self.recorder.oldest_id());
-            match self.recorder.confirm_next(self.floor) {
-                None => return Progress::Pending,
-                Some((Entry::Wait(node), _)) => self.pass_wait(&node, errors),
-                Some((Entry::Start, reading)) => self.pass_marker(&reading),
-                Some((Entry::End(end), reading)) => {
-                    self.pass_marker(&reading);
-                    self.finish(end, start, reading, errors);
-                }
-            }
-        }
-        Progress::Reached
-    }
-
-    /// The start of the command that `marker` ends, if that command is the one running.
-    #[inline]
-    pub(super) fn start_of(&mut self, marker: MarkerId) -> Option<Result<Placement>> {
-        let Entry::End(end) = self.recorder.payloads().next()? else {
-            return None;
-        };
-        if marker != self.recorder.oldest_id() || !matches!(end.start, Start::Own | Start::Shared) {
-            return None;
-        }
-        let enqueued = end.enqueued;
-        Some(match &self.last_error {
-            Some(error) => Err(error.clone()),
-            None => self.recorder.start_from_last(enqueued),
-        })
-    }
-
-    fn pass_wait(&mut self, dependency: &Node, errors: &AsyncErrors) {
-        self.floor = Placement::later(self.floor, dependency.reached());
-        if dependency.failure().is_some() {
-            // The stream may wait for ever on a dead device, so its markers cannot be relied on.
-            for End { node, .. } in self.ends() {
-                if let Some(error) = node.failed_dependency() {
-                    errors.fail(node, error);
-                }
-            }
-        }
-    }
-
-    #[inline]
-    fn pass_marker(&mut self, reading: &Reading) {
-        match reading {
-            Reading::Reached(Ok(placement)) => {
-                (self.floor, self.last_error) = (Some(*placement), None);
-            }
-            Reading::Reached(Err(error)) | Reading::Failed(error) => {
-                self.last_error = Some(error.clone());
-            }
-        }
-    }
-
-    #[inline]
-    fn finish(
-        &mut self,
-        end: End,
-        start: Option<Result<Placement>>,
-        reading: Reading,
-        errors: &AsyncErrors,
-    ) {
-        match (end.node.failed_dependency(), reading) {
-            (Some(error), _) | (None, Reading::Failed(error)) => errors.fail(&end.node, error),
-            (None, Reading::Reached(placed)) => end.node.settle(|| match end.start {
-                Start::Untimed(cause) => Outcome::untimed(cause, self.floor),
-                _ => Outcome::Complete {
-                    timing: end.timing(start, placed),
-                    reached: self.floor,
-                },
-            }),
-        }
-        if let Some(node) = self.last_finished.replace(end.node) {
-            if self.finished.len() == POOL_LIMIT {
-                self.finished.pop_front();
-            }
-            self.finished.push_back(node);
-        }
-    }
-}
-
-impl End {
-    #[inline]
-    fn timing(&self, start: Option<Result<Placement>>, end: Result<Placement>) -> Result<Timing> {
-        let end = end?;
-        let submit = match self.node.info.kind {
-            EventKind::Tag => end.time,
-            _ => self.node.submit,
-        };
-        let start = start.unwrap_or(Ok(end))?;
-        Ok(Timing::new(submit, start, end, self.start == Start::Shared))
-    }
-}
-
-/// No handle to these nodes is left, but other queues' markers may wait to be placed after them.
-impl Drop for Books {
-    fn drop(&mut self) {
-        for entry in self.recorder.abandon() {
-            if let Entry::End(End { node, .. }) = entry {
-                node.settle(|| Outcome::untimed(ErrorKind::Abandoned, self.floor));
-            }
-        }
     }
 }
