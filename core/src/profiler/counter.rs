@@ -1,5 +1,9 @@
 use std::sync::atomic::Ordering::Relaxed;
+#[cfg(not(all(test, gputick_loom)))]
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+#[cfg(all(test, gputick_loom))]
+use loom::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// An exact count that the first thread to use it can add to without a locked instruction.
 ///
@@ -16,7 +20,11 @@ impl Counter {
     #[inline]
     pub(super) fn increment(&self) {
         thread_local!(static THREAD: u8 = const { 0 });
-        let thread = THREAD.with(|marker| std::ptr::from_ref(marker).addr());
+        self.increment_as(THREAD.with(|marker| std::ptr::from_ref(marker).addr()));
+    }
+
+    #[inline]
+    fn increment_as(&self, thread: usize) {
         let owner = self.owner.load(Relaxed);
         if owner == thread {
             self.by_owner
@@ -50,5 +58,21 @@ mod tests {
             });
         }
         assert_eq!(counter.get(), 1_600_000);
+    }
+
+    #[cfg(gputick_loom)]
+    #[test]
+    fn no_increment_is_lost_in_any_interleavings() {
+        loom::model(|| {
+            let counter = loom::sync::Arc::new(Counter::default());
+            let threads = [1, 2].map(|thread| {
+                let counter = counter.clone();
+                loom::thread::spawn(move || (0..3).for_each(|_| counter.increment_as(thread)))
+            });
+            for thread in threads {
+                thread.join().unwrap();
+            }
+            assert_eq!(counter.get(), 6);
+        });
     }
 }
