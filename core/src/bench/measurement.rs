@@ -12,8 +12,8 @@ pub struct Measurement {
     pub name: String,
     /// The state in which each sample found the device.
     pub mode: Mode,
-    /// How much longer the work takes than an empty launch of the same round, as a median. It is
-    /// `raw − floor`, or zero.
+    /// How much longer the work takes than an empty launch of the same round, as a smoothed median:
+    /// the mean of the middle half. It is `raw − floor`, or zero.
     pub net: Duration,
     /// The median time between the markers round the work.
     pub raw: Duration,

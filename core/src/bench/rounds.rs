@@ -213,7 +213,7 @@ impl<'a, 'work, S: Stream + Clone, E> Rounds<'a, 'work, S, E> {
         let is_due = rounds >= min_rounds && rounds % (rounds.next_power_of_two() / 32).max(1) == 0;
         is_due
             && self.entries.iter().all(|entry| {
-                let net = entry.series.minus(floor, 1.0 - settings.confidence);
+                let net = entry.series.net_of(floor, 1.0 - settings.confidence);
                 net.reach() <= settings.tolerance(net.value)
             })
     }
@@ -237,7 +237,7 @@ impl<'a, 'work, S: Stream + Clone, E> Rounds<'a, 'work, S, E> {
         stop: Stop,
     ) -> Measurement {
         let (settings, series) = (&self.sampler.settings, &entry.series);
-        let net = series.minus(&self.floor.series, 1.0 - settings.confidence);
+        let net = series.net_of(&self.floor.series, 1.0 - settings.confidence);
         let (raw, floor) = (nanos(series.median()), nanos(series.median() - net.value));
         let net_time = raw.saturating_sub(floor);
         let invalid = entry.invalid + self.floor.invalid;

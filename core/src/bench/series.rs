@@ -32,14 +32,23 @@ impl Series {
     }
 
     pub(super) fn median(&self) -> f64 {
-        stats::median(&self.rounds)
+        stats::smooth_median(&mut self.rounds.clone())
     }
 
     /// How much longer this takes than `other`. The interval comes from the differences within each
     /// round, which a slow change in the device's speed leaves alone.
     pub(super) fn minus(&self, other: &Self, risk: f64) -> Estimate {
+        Estimate::of_median(self.differences(other), risk)
+    }
+
+    /// As [`minus`](Self::minus), for a time where that is for a verdict.
+    pub(super) fn net_of(&self, floor: &Self, risk: f64) -> Estimate {
+        Estimate::of_smooth_median(self.differences(floor), risk)
+    }
+
+    fn differences(&self, other: &Self) -> Vec<f64> {
         let pairs = self.rounds.iter().zip(&other.rounds);
-        Estimate::of_median(pairs.map(|(ours, theirs)| ours - theirs).collect(), risk)
+        pairs.map(|(ours, theirs)| ours - theirs).collect()
     }
 
     /// The time in the last quarter of the rounds over that in the first, if the two differ by well

@@ -1,4 +1,4 @@
-//! Medians and their intervals, which assume nothing of the distribution. No input is empty.
+//! Medians and their intervals. No input is empty.
 //!
 //! Each of `n` independent values lies below the true median with probability ½. So the `k`th
 //! smallest and the `k`th largest fail to enclose it with a *risk* of `2 P(Binomial(n, ½) < k)`.
@@ -22,6 +22,32 @@ impl Estimate {
             low: values[rank.max(1) - 1],
             high: values[values.len() - rank.max(1)],
             is_confident: rank > 0,
+        }
+    }
+
+    /// The mean of the middle half, with Yuen's interval.
+    ///
+    /// A device's readings cluster on a few levels. A plain median that falls between two jumps from
+    /// one to the other, and takes hundreds of rounds to pin down. This one moves smoothly.
+    pub(super) fn of_smooth_median(mut values: Vec<f64>, risk: f64) -> Self {
+        if values.len() < fewest_for_interval(risk) {
+            return Self::of_median(values, risk);
+        }
+        let (count, value) = (values.len() as f64, smooth_median(&mut values));
+        let cut = values.len() / 4;
+        let (least, most) = (values[cut], values[values.len() - 1 - cut]);
+        let winsorized = || values.iter().map(|each| each.clamp(least, most));
+        let mean = winsorized().sum::<f64>() / count;
+        let squares = winsorized().map(|each| (each - mean).powi(2)).sum::<f64>();
+        let kept = (values.len() - 2 * cut) as f64;
+        let standard_error = (squares / (kept * (kept - 1.0))).sqrt();
+        // Half of the risk is kept back, since sampling stops when the interval happens to be tight.
+        let reach = standard_error * distrs::StudentsT::ppf(1.0 - risk / 4.0, kept - 1.0);
+        Self {
+            value,
+            low: value - reach,
+            high: value + reach,
+            is_confident: true,
         }
     }
 
@@ -53,6 +79,16 @@ pub(super) fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     middle(&sorted)
+}
+
+/// Sorts `values`, and returns the mean of the middle half.
+pub(super) fn smooth_median(values: &mut [f64]) -> f64 {
+    values.sort_by(f64::total_cmp);
+    if values.len() < 4 {
+        return middle(values);
+    }
+    let half = &values[values.len() / 4..values.len() - values.len() / 4];
+    half.iter().sum::<f64>() / half.len() as f64
 }
 
 fn middle(sorted: &[f64]) -> f64 {
@@ -94,6 +130,25 @@ mod tests {
         });
         // With 17 values the exact share is 95.1%.
         assert!((1_870..=1_935).contains(&holds.count()));
+    }
+
+    #[test]
+    fn the_smooth_median_settles_between_two_levels_as_surely_as_stated() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut reading = || match rng.u8(..20) {
+            0 => -9_000.0,
+            1 => 9_000.0,
+            level => f64::from(level % 2) * 170.0 - 85.0 + (rng.f64() - 0.5) * 64.0,
+        };
+        let estimates: Vec<_> = (0..2_000)
+            .map(|_| Estimate::of_smooth_median((0..100).map(|_| reading()).collect(), 0.05))
+            .collect();
+        let holds = estimates
+            .iter()
+            .filter(|estimate| (estimate.low..=estimate.high).contains(&0.0));
+        assert!((1_920..=1_980).contains(&holds.count()));
+        assert!(estimates.iter().all(|estimate| estimate.reach() < 50.0));
+        assert!(Estimate::of_median((0..100).map(|_| reading()).collect(), 0.05).reach() > 50.0);
     }
 
     #[test]
