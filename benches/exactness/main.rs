@@ -160,6 +160,11 @@ fn report_placements(report: &mut Report, placements: &[Placement]) -> usize {
         |span| span.baseline_error.abs(),
         None,
     );
+    let wide = placements
+        .iter()
+        .filter(|span| span.uncertainty > 5.0)
+        .count();
+    report.row("bounds above 5 µs", &[("spans", wide as f64, None)]);
     let is_wrong =
         |span: &&Placement| span.error.abs() > span.uncertainty + span.oracle_uncertainty;
     placements.iter().filter(is_wrong).count()

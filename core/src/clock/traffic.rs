@@ -4,7 +4,11 @@
 //! then cannot use that marker as its start. The count guards no memory, so its ordering is relaxed.
 
 use std::sync::atomic::Ordering::Relaxed;
+#[cfg(not(all(test, gputick_loom)))]
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+#[cfg(all(test, gputick_loom))]
+use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 /// The bits below this count the turns in progress, and the rest count all that ever began.
 const BEGUN: u64 = 1 << 20;
@@ -108,5 +112,34 @@ mod tests {
         assert!(!follows_after(&|| ()));
         drop(across);
         assert!(follows_after(&|| ()));
+    }
+
+    #[cfg(gputick_loom)]
+    #[test]
+    fn work_between_two_turns_parts_them_in_all_interleavings() {
+        use loom::sync::{Arc, Mutex};
+
+        loom::model(|| {
+            // The driver's lock puts all that is enqueued in one order.
+            let (traffic, driver) = (
+                Arc::new(Traffic::default()),
+                Arc::new(Mutex::new(String::new())),
+            );
+            (0..2).for_each(|_| traffic.join(true));
+            let other_queue = loom::thread::spawn({
+                let (traffic, driver) = (traffic.clone(), driver.clone());
+                move || {
+                    let _turn = traffic.begin_turn();
+                    driver.lock().unwrap().push('x');
+                }
+            });
+
+            let first = traffic.begin_turn();
+            driver.lock().unwrap().push('a');
+            let first = first.end();
+            let came_between = *driver.lock().unwrap() == "ax";
+            assert!(!(came_between && traffic.begin_turn().directly_follows(first)));
+            other_queue.join().unwrap();
+        });
     }
 }
