@@ -68,6 +68,8 @@ pub(super) struct Books {
     last_error: Option<Box<Error>>,
     /// The latest time reported for anything that the next marker follows.
     floor: Option<Placement>,
+    /// The same for dependencies alone, until a marker has been placed after them.
+    awaited: Option<Placement>,
     /// No marker from this one on is timed.
     timed_before: MarkerId,
     flushed_before: MarkerId,
@@ -84,6 +86,7 @@ impl Lane {
             clock: Arc::clone(clock),
             last_error: None,
             floor: None,
+            awaited: None,
             timed_before: 0,
             flushed_before: 0,
             last_finished: None,

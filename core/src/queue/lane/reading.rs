@@ -30,7 +30,7 @@ impl Books {
                 return Progress::Needs(Arc::clone(node));
             }
             let start = self.start_of_oldest();
-            match self.recorder.confirm_next(self.floor) {
+            match self.recorder.confirm_next(self.awaited) {
                 None => return Progress::Pending,
                 Some((Entry::Wait(node), _)) => self.pass_wait(&node, errors),
                 Some((Entry::Start, reading)) => self.pass_marker(reading),
@@ -76,7 +76,8 @@ impl Books {
     }
 
     fn pass_wait(&mut self, dependency: &Node, errors: &AsyncErrors) {
-        self.floor = Placement::later(self.floor, dependency.reached());
+        self.awaited = Placement::later(self.awaited, dependency.reached());
+        self.floor = Placement::later(self.floor, self.awaited);
         if dependency.failure().is_some() {
             // The stream may wait for ever on a dead device, so its markers cannot be relied on.
             for End { node, .. } in self.ends() {
@@ -90,7 +91,9 @@ impl Books {
     #[inline]
     fn pass_marker(&mut self, reading: Reading) {
         match reading {
-            Reading::Placed(placement) => (self.floor, self.last_error) = (Some(placement), None),
+            Reading::Placed(placement) => {
+                (self.floor, self.awaited, self.last_error) = (Some(placement), None, None);
+            }
             Reading::Reached => {}
             Reading::Unplaced(error) | Reading::Failed(error) => self.last_error = Some(error),
         }
