@@ -41,7 +41,8 @@ impl Series {
         Estimate::of_median(self.differences(other), risk)
     }
 
-    /// As [`minus`](Self::minus), for a time where that is for a verdict.
+    /// How much longer this takes than the empty launch, as a smoothed median. Verdicts use
+    /// [`minus`](Self::minus), whose interval assumes nothing of the distribution.
     pub(super) fn net_of(&self, floor: &Self, risk: f64) -> Estimate {
         Estimate::of_smooth_median(self.differences(floor), risk)
     }

@@ -2,6 +2,8 @@ use std::ffi::CStr;
 
 use crate::backend::{Error, ErrorKind, Result};
 
+const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+
 /// The bytes of a module, in the form that drivers take: with a final NUL in place of a length.
 #[derive(Debug)]
 pub struct ModuleImage(Vec<u8>);
@@ -39,7 +41,7 @@ impl ModuleImage {
 /// How far the header of a binary image says that it reaches; `None` if the header itself is cut.
 fn declared_length(bytes: &[u8]) -> Option<u64> {
     let field = |at: usize, width: usize| {
-        let digits = bytes.get(at..at + width)?.iter().rev();
+        let digits = bytes.get(at..)?.get(..width)?.iter().rev();
         Some(digits.fold(0, |value, &byte| value << 8 | u64::from(byte)))
     };
     let table_end =
@@ -49,6 +51,22 @@ fn declared_length(bytes: &[u8]) -> Option<u64> {
         [0x7f, b'E', b'L', b'F', ..] => Some(table_end(32, 54)?.max(table_end(40, 58)?)),
         // A fat binary gives the lengths of its header and of the rest.
         [0x50, 0xed, 0x55, 0xba, ..] => field(6, 2)?.checked_add(field(8, 8)?),
+        // A compressed bundle gives its length from version 2, and in 64 bits from version 3.
+        [b'C', b'C', b'O', b'B', _, 0, ..] => match field(4, 2)? {
+            2 => field(8, 4),
+            3 => field(8, 8),
+            _ => Some(0),
+        },
+        // Each entry of a bundle is a code object's offset and length, a name's length, and the name.
+        _ if bytes.starts_with(BUNDLE_MAGIC) => {
+            let (mut entry, mut end) = (BUNDLE_MAGIC.len() + 8, 0);
+            for _ in 0..field(BUNDLE_MAGIC.len(), 8)? {
+                end = end.max(field(entry, 8)?.checked_add(field(entry + 8, 8)?)?);
+                let name = usize::try_from(field(entry + 16, 8)?).ok()?;
+                entry = (entry + 24).checked_add(name)?;
+            }
+            Some(end.max(entry as u64))
+        }
         _ => Some(0),
     }
 }
@@ -64,9 +82,14 @@ mod tests {
         (elf[40], elf[58], elf[60]) = (64, 64, 2);
         let mut fat = [0; 192];
         fat[..9].copy_from_slice(&[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0, 176]);
-        for whole in [elf, fat] {
+        let mut bundle = [0; 192];
+        bundle[..24].copy_from_slice(BUNDLE_MAGIC);
+        (bundle[24], bundle[48], bundle[60], bundle[68]) = (2, 4, 128, 64);
+        let mut compressed = [0; 192];
+        compressed[..9].copy_from_slice(b"CCOB\x02\0\x01\0\xc0");
+        for (whole, magic) in [(elf, 4), (fat, 4), (bundle, 24), (compressed, 6)] {
             assert_eq!(ModuleImage::new(&whole).unwrap().as_text(), None);
-            for length in (4..whole.len()).chain([0]) {
+            for length in (magic..whole.len()).chain([0]) {
                 let error = ModuleImage::new(&whole[..length]).unwrap_err();
                 assert_eq!(error.kind(), ErrorKind::InvalidArgument);
             }
