@@ -19,6 +19,13 @@ pub(crate) struct ContextKey {
     id: Option<u64>,
 }
 
+impl ContextKey {
+    /// Whether the driver gave an id, as it does from CUDA 12.
+    pub(crate) fn has_id(self) -> bool {
+        self.id.is_some()
+    }
+}
+
 /// A CUDA context. All handles to one context share one clock.
 #[derive(Clone, Debug)]
 pub struct CudaContext(Arc<Inner>);

@@ -1,7 +1,6 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use cust::sys::{CUfunction, CUfunction_attribute, CUjit_option, CUmodule};
 use gputick_core::backend::kit::{LaunchShape, ModuleImage, kernel_not_found};
@@ -12,8 +11,6 @@ use crate::status::Status;
 use crate::{CudaContext, CudaStream};
 
 const LAUNCH: &str = "launch a kernel";
-/// The dynamic shared memory that a kernel may use without asking for more.
-const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
 /// Device code in a context. Dropping it and its last [`Kernel`] may wait for the device.
 #[derive(Clone, Debug)]
@@ -88,7 +85,6 @@ impl Module {
         Ok(Kernel {
             parameter_sizes: raw.parameter_sizes(context)?,
             raw,
-            shared_limit: AtomicU32::new(DEFAULT_SHARED_BYTES),
             module: self.clone(),
         })
     }
@@ -108,7 +104,6 @@ impl Drop for Loaded {
 pub struct Kernel {
     raw: RawFunction,
     parameter_sizes: Option<Vec<usize>>,
-    shared_limit: AtomicU32,
     module: Module,
 }
 
@@ -143,17 +138,22 @@ impl Kernel {
         })
     }
 
+    /// Raises the kernel's limit on dynamic shared memory. The driver is asked for it each time: it
+    /// starts at 48 KiB less the static shared memory, and all handles to the kernel share it.
     fn allow_shared(&self, bytes: u32) -> Result<()> {
-        if bytes > self.shared_limit.load(Ordering::Relaxed) {
-            let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            let value = i32::try_from(bytes).unwrap_or(i32::MAX);
-            // SAFETY: the module is loaded.
-            let raise =
-                || unsafe { driver::cuFuncSetAttribute(self.raw.0, limit, value) }.check(LAUNCH);
-            self.module.0.context.run(LAUNCH, raise)?;
-            self.shared_limit.store(bytes, Ordering::Relaxed);
+        const LIMIT: CUfunction_attribute =
+            CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        if bytes == 0 {
+            return Ok(());
         }
-        Ok(())
+        let (raw, wanted) = (self.raw.0, i32::try_from(bytes).unwrap_or(i32::MAX));
+        // SAFETY: the module is loaded, and the output is valid.
+        self.module.0.context.run(LAUNCH, || unsafe {
+            if wanted > output(0, LAUNCH, |out| driver::cuFuncGetAttribute(out, LIMIT, raw))? {
+                driver::cuFuncSetAttribute(raw, LIMIT, wanted).check(LAUNCH)?;
+            }
+            Ok(())
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The driver calls behind spin, gate and flush.
 
-use std::slice;
 use std::sync::atomic::AtomicU64;
+use std::{mem, slice};
 
 use cust::sys::CU_MEMHOSTALLOC_DEVICEMAP;
 use gputick_core::Result;
@@ -25,6 +25,11 @@ impl ProbeKernels for PtxProbes {
     }
 
     fn load(context: &CudaContext) -> Result<Self> {
+        // What is loaded here is filed under the key. Without an id, a context's successor would
+        // have the same key and get freed memory, so the context's owner is kept for good.
+        if !context.key().has_id() {
+            mem::forget(context.clone());
+        }
         // SAFETY: the image is text.
         let module = unsafe { RawModule::load(context, include_bytes!("probes.ptx")) }?;
         let functions = Probe::NAMES.iter().map(|name| {

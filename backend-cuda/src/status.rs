@@ -39,12 +39,12 @@ impl Status {
     fn kind(self) -> ErrorKind {
         match self.0 {
             // A bad value; a bad, unsuitable or uncompilable image; too large a launch.
-            1 | 200 | 209 | 218 | 222 | 300 | 500 | 701 => ErrorKind::InvalidArgument,
+            1 | 200 | 209 | 218 | 222 | 300 | 500 | 701 | 912 => ErrorKind::InvalidArgument,
             2 => ErrorKind::OutOfMemory,
             // The stub library; no device, or a busy one; a driver that does not match the kernel's.
             34 | 46 | 100..=102 | 802..=804 => ErrorKind::NoDevice,
             // Shutdown; a destroyed context; the faults that leave a context unusable.
-            4 | 201 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 => {
+            4 | 201 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 810 | 911 => {
                 ErrorKind::DeviceLost
             }
             801 => ErrorKind::Unsupported,

@@ -114,6 +114,8 @@ exports! {
     cuMemFreeHost(address: u64) => machine.free(address);
     cuMemsetD8_v2(to: u64, byte: u8, bytes: usize) => machine.fill(to, byte, bytes, Handle::NULL);
     cuModuleUnload(module: Handle) => machine.unload_module(module);
+    cuFuncGetAttribute(out: Out<c_int>, _which: c_int, function: Handle) =>
+        machine.function_name(function).and_then(|_| put(out, 48 << 10));
     cuFuncSetAttribute(function: Handle, _which: c_int, value: c_int) => {
         machine.function_name(function)?;
         if value as c_uint <= Launch::MAX_SHARED_BYTES { Ok(()) } else { Err(Status::INVALID_VALUE) }
