@@ -1,4 +1,4 @@
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::LazyLock;
 
@@ -30,29 +30,17 @@ static HIPRTC: LazyLock<Option<Hiprtc>> = LazyLock::new(|| {
     Hiprtc::find([runtime.to_owned(), runtime.replace("amdhip64", "hiprtc")])
 });
 
-/// Compiles HIP C++ into a code object for an `architecture` such as `gfx90a`. It needs no GPU.
-///
-/// [`Module::load`](crate::Module::load) compiles for its own device, and needs no call to this.
-///
-/// # Errors
-/// [`InvalidArgument`](ErrorKind::InvalidArgument) with the compiler's log, or
-/// [`Unsupported`](ErrorKind::Unsupported) if hiprtc is not installed.
-pub fn compile(source: &CStr, architecture: &str) -> Result<Vec<u8>> {
-    let option = CString::new(format!("--gpu-architecture={architecture}")).map_err(|_| {
-        Error::new(ErrorKind::InvalidArgument, OPERATION).with_detail(format!("{architecture:?}"))
-    })?;
-    run(source, &[option.as_ptr()])
-}
-
 /// Compiles for the device of `context`.
 pub(crate) fn compile_for(context: &HipContext, source: &CStr) -> Result<Vec<u8>> {
     context.domain().check_process(OPERATION)?;
     // With no architecture given, hiprtc takes the current device's.
     let _entered = context.enter()?;
-    run(source, &[])
+    compile(source, &[])
 }
 
-fn run(source: &CStr, options: &[*const c_char]) -> Result<Vec<u8>> {
+/// Compiles HIP C++ into a code object. ROCm 5.2 crashes on an architecture that it does not know.
+pub(crate) fn compile(source: &CStr, options: &[&CStr]) -> Result<Vec<u8>> {
+    let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
     let rtc = HIPRTC.as_ref().ok_or_else(|| {
         Error::new(ErrorKind::Unsupported, OPERATION).with_detail("ROCm's hiprtc is not installed")
     })?;

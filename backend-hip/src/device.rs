@@ -46,6 +46,14 @@ impl HipDevice {
         Ok(value)
     }
 
+    /// The first two numbers of the architecture's name: `(9, 0)` for gfx90a.
+    pub(crate) fn generation(&self) -> Result<(c_int, c_int)> {
+        Ok((
+            self.attribute(Attribute::hipDeviceAttributeComputeCapabilityMajor)?,
+            self.attribute(Attribute::hipDeviceAttributeComputeCapabilityMinor)?,
+        ))
+    }
+
     fn describe(ordinal: c_int) -> Result<Self> {
         let (mut name, mut address, mut version) = ([0_u8; 256], [0_u8; 32], 0);
         // SAFETY: each output is valid, and longer than the call is told.
@@ -71,8 +79,7 @@ impl HipDevice {
                 simulated: false,
             },
         };
-        let major = device.attribute(Attribute::hipDeviceAttributeComputeCapabilityMajor)?;
-        let minor = device.attribute(Attribute::hipDeviceAttributeComputeCapabilityMinor)?;
+        let (major, minor) = device.generation()?;
         device.info.device_version = Some(format!("{major}.{minor}"));
         Ok(device)
     }

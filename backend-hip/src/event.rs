@@ -1,10 +1,11 @@
 use std::any::Any;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gputick_core::backend::EventState;
 use gputick_core::backend::kit::Lease;
-use gputick_core::{Context, Elapsed, EventOptions, Result, TimingEvent};
+use gputick_core::{Context, Elapsed, Error, ErrorKind, EventOptions, Result, TimingEvent};
 use hip_runtime_sys::{hipEvent_t, hipEventDisableTiming};
 
 use crate::status::Status;
@@ -54,6 +55,9 @@ pub struct HipEvent {
     raw: hipEvent_t,
     /// Whether the runtime stamps it, as one that rejects the flag does for an untimed event too.
     stamped: bool,
+    /// Whether its latest recording went into a graph capture. The runtime would answer for the
+    /// recording before, or break the capture.
+    captured: AtomicBool,
     state: EventState,
     lease: Lease,
     context: HipContext,
@@ -76,6 +80,7 @@ impl HipEvent {
         Self {
             raw,
             stamped: options.timing,
+            captured: AtomicBool::new(false),
             state,
             lease: Lease::borrowed(context.domain(), None),
             context: context.clone(),
@@ -102,10 +107,24 @@ impl HipEvent {
         Ok(Self {
             raw: context.create("create an event", create)?,
             stamped: flags != hipEventDisableTiming,
+            captured: AtomicBool::new(false),
             state: EventState::new(context.domain(), options),
             lease: Lease::owned(context.domain()),
             context: context.clone(),
         })
+    }
+
+    #[inline]
+    pub(crate) fn set_captured(&self, captured: bool) {
+        self.captured.store(captured, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn check_not_captured(&self, operation: &'static str) -> Result<()> {
+        if self.captured.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Capturing, operation));
+        }
+        Ok(())
     }
 
     #[inline]
@@ -119,14 +138,15 @@ impl HipEvent {
 
     fn has_completed(&self, operation: &'static str) -> Result<bool> {
         self.state.check_recorded(operation)?;
-        // Elapsed time is safe beside any capture, and early runtimes notice completion only there.
-        match self.stamped.then(|| self.millis_since(self).0.withdraw()) {
-            Some(Status::SUCCESS) => return Ok(true),
-            Some(Status::CAPTURED_EVENT) => Status::CAPTURED_EVENT.check(operation)?,
-            _ => {}
-        }
-        // SAFETY: the event is live.
-        match runtime::relaxed(|| unsafe { runtime::hipEventQuery(self.raw) }) {
+        self.check_not_captured(operation)?;
+        let status = if self.stamped {
+            // This is safe beside any capture, and early runtimes notice completion only here.
+            self.millis_since(self).0.withdraw()
+        } else {
+            // SAFETY: the event is live.
+            runtime::relaxed(|| unsafe { runtime::hipEventQuery(self.raw) })
+        };
+        match status {
             Status::NOT_READY => Ok(false),
             status => status.check(operation).map(|()| true),
         }
@@ -159,10 +179,13 @@ impl TimingEvent for HipEvent {
 
     #[inline]
     fn elapsed_since(&self, earlier: &dyn TimingEvent) -> Result<Elapsed> {
+        const OPERATION: &str = "read elapsed time";
         let earlier = earlier.downcast::<Self>()?;
         self.state.check_pair(&earlier.state)?;
+        self.check_not_captured(OPERATION)?;
+        earlier.check_not_captured(OPERATION)?;
         let (status, millis) = self.millis_since(earlier);
-        status.check("read elapsed time")?;
+        status.check(OPERATION)?;
         Elapsed::from_millis(millis)
     }
 }

@@ -11,7 +11,7 @@ use crate::metadata::{self, Signatures};
 use crate::status::Status;
 use crate::{HipContext, HipStream, runtime};
 
-/// Device code on a device. Dropping it and its last [`Kernel`] waits for the device.
+/// Device code on a device. Dropping it and its last [`Kernel`] unloads it, running or not.
 #[derive(Clone, Debug)]
 pub struct Module(Arc<Loaded>);
 
@@ -33,7 +33,7 @@ impl Module {
     /// Loads a code object or a bundle of them, or compiles HIP C++ text. This may block.
     ///
     /// # Safety
-    /// A binary image is well formed, though a code object may be cut short: the runtime follows
+    /// A binary image is well formed, though it may be cut short: the runtime follows
     /// its offsets without checking them.
     ///
     /// # Errors

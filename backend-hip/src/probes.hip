@@ -4,10 +4,13 @@ typedef unsigned long long u64;
 
 static __device__ u64 now() { return wall_clock64(); }
 
+// What an early ROCm reads on a GPU whose clock it does not know. Waiting on it would never end.
+static constexpr u64 NO_CLOCK = ~0ull;
+
 extern "C" __global__ void gputick_spin(u64 ticks) {
     if (ticks == 0) return;
     u64 start = now();
-    while (now() - start < ticks) {}
+    while (start != NO_CLOCK && now() - start < ticks) {}
 }
 
 extern "C" __global__ void gputick_gate(volatile u64 *slot, u64 ticket, u64 ticks) {
@@ -16,7 +19,7 @@ extern "C" __global__ void gputick_gate(volatile u64 *slot, u64 ticket, u64 tick
         // The clock is read first, so that a gate opened in time is never called late.
         u64 spent = now() - start;
         if (slot[0] >= ticket) return;
-        if (spent >= ticks) break;
+        if (spent >= ticks || start == NO_CLOCK) break;
     }
     slot[1] = ticket;
     __threadfence_system();

@@ -11,11 +11,9 @@ use hip_runtime_sys::{
 };
 
 use crate::memory::Allocation;
-use crate::{HipContext, HipStream, Kernel, Module, runtime};
+use crate::{HipContext, HipDevice, HipStream, Kernel, Module, runtime};
 
 const SOURCE: &str = include_str!("probes.hip");
-/// The rate of `wall_clock64` on the GPUs of runtimes that are too old to be asked for it.
-const USUAL_KILOHERTZ: c_int = 100_000;
 
 pub(crate) static PROBES: Probes<CompiledProbes> = Probes::new();
 
@@ -37,15 +35,9 @@ impl ProbeKernels for CompiledProbes {
         // SAFETY: the image is text.
         let module = unsafe { Module::load(context, SOURCE.as_bytes()) }?;
         let kernels = Probe::NAMES.map(|name| module.kernel(&name.to_string_lossy()));
-        let rate = context
-            .device()
-            .attribute(Attribute::hipDeviceAttributeWallClockRate);
         Ok(Self {
             kernels: kernels.into_iter().collect::<Result<_>>()?,
-            kilohertz: rate
-                .ok()
-                .filter(|&rate| rate > 0)
-                .unwrap_or(USUAL_KILOHERTZ),
+            kilohertz: wall_clock_kilohertz(context.device())?,
         })
     }
 
@@ -68,9 +60,13 @@ impl ProbeKernels for CompiledProbes {
     }
 
     fn cache_bytes(context: &HipContext) -> Result<usize> {
-        Ok(context
-            .device()
-            .attribute(Attribute::hipDeviceAttributeL2CacheSize)? as usize)
+        let device = context.device();
+        // gfx942 and gfx950 have up to eight dies, and tell the size of one die's cache.
+        let dies = match device.generation()? {
+            (9, 4..) => 8,
+            _ => 1,
+        };
+        Ok(dies * device.attribute(Attribute::hipDeviceAttributeL2CacheSize)? as usize)
     }
 
     fn ticks_per_second(&self) -> u64 {
@@ -89,19 +85,32 @@ impl ProbeKernels for CompiledProbes {
     }
 }
 
+/// The rate of `wall_clock64`.
+fn wall_clock_kilohertz(device: &HipDevice) -> Result<c_int> {
+    if let Ok(rate @ 1..) = device.attribute(Attribute::hipDeviceAttributeWallClockRate) {
+        return Ok(rate);
+    }
+    // ROCm 5.2 cannot be asked. Up to gfx90a the rate is 25 MHz (on gfx900, 27), and then 100 MHz.
+    let is_early = device.generation()? < (9, 4);
+    Ok(if is_early { 25_000 } else { 100_000 })
+}
+
 /// These run against ROCm's own compiler, and need no GPU.
 #[cfg(test)]
 mod tests {
-    use std::ffi::CString;
+    use std::ffi::{CStr, CString};
 
     use gputick_core::ErrorKind;
 
     use super::*;
-    use crate::{compile, metadata};
+    use crate::compile::compile;
+    use crate::metadata;
+
+    const GFX90A: &[&CStr] = &[c"--gpu-architecture=gfx90a"];
 
     #[test]
     fn the_kernels_compile_for_gfx90a_with_the_parameters_that_core_passes() {
-        let code = compile(&CString::new(SOURCE).unwrap(), "gfx90a").unwrap();
+        let code = compile(&CString::new(SOURCE).unwrap(), GFX90A).unwrap();
         let signatures = metadata::signatures(&code).unwrap();
         let sizes = Probe::NAMES.map(|name| signatures[name.to_str().unwrap()].as_slice());
         assert_eq!(sizes, [&[8][..], &[8, 8, 8], &[8]]);
@@ -110,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_compile_error_carries_the_log() {
-        let error = compile(c"__global__ void broken() { undeclared(); }", "gfx90a").unwrap_err();
+        let error = compile(c"__global__ void broken() { undeclared(); }", GFX90A).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidArgument);
         assert!(error.to_string().contains("undeclared"), "{error}");
     }

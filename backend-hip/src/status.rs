@@ -15,7 +15,6 @@ impl Status {
     pub(crate) const NOT_FOUND: Self = Self(500);
     pub(crate) const NOT_READY: Self = Self(600);
     pub(crate) const CAPTURE_IMPLICIT: Self = Self(906);
-    pub(crate) const CAPTURED_EVENT: Self = Self(907);
 
     #[inline]
     pub(crate) fn check(self, operation: &'static str) -> Result<()> {
@@ -31,7 +30,7 @@ impl Status {
     }
 
     /// Takes this failure out of the thread's last error, where the program's next
-    /// `hipGetLastError` would take it for its own. An error of the program's stays.
+    /// `hipGetLastError` would take it for its own. A different error stays.
     #[inline]
     pub(crate) fn withdraw(self) -> Self {
         // SAFETY: these calls have no preconditions.

@@ -157,7 +157,12 @@ impl Stream for HipStream {
         let event = event.downcast::<HipEvent>()?;
         // SAFETY: the event and the stream are live.
         let record = |raw| unsafe { runtime::hipEventRecord(event.as_raw(), raw) };
-        (event.state()).record(self.domain(), || self.call("record an event", record))
+        event.state().record(self.domain(), || {
+            // The recorder has asked just before each marker, and the answer is not cheap.
+            let is_marker = !event.state().options().fence;
+            event.set_captured(!is_marker && self.is_capturing()?);
+            self.call("record an event", record)
+        })
     }
 
     fn wait_event(&self, event: &dyn TimingEvent) -> Result<()> {

@@ -3,9 +3,10 @@
 use std::ptr;
 
 use gputick::hip::{HipContext, HipEvent, HipStream, sys};
-use gputick::{ErrorKind, EventOptions, Profiler, Result, Stream, TimingEvent};
+use gputick::{Context, ErrorKind, EventOptions, Profiler, Result, Stream, TimingEvent};
 
 use crate::fixture::{Gpu, PATIENCE, kind, millis, records};
+use crate::vendor;
 
 #[test]
 #[ignore = "needs a GPU"]
@@ -49,5 +50,23 @@ fn our_failures_do_not_become_the_last_error_of_the_program() -> Result<()> {
     gate.open();
     assert!(gputick::compute::DeviceBuffer::new(&gpu.context, 1 << 42).is_err());
     assert_eq!(last_error(), 0);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn an_event_inside_a_capture_refuses_queries_until_it_is_recorded_again() -> Result<()> {
+    let gpu = Gpu::of(|| gputick::device("hip"))?;
+    for options in [EventOptions::TIMED, EventOptions::UNTIMED] {
+        let event = gpu.context.create_event(options)?;
+        gpu.stream.record(&event)?;
+        assert!(vendor::capture(&gpu.stream, || {
+            gpu.stream.record(&event).unwrap();
+            let refusals = [kind(event.query()), kind(event.wait())];
+            assert_eq!(refusals, [ErrorKind::Capturing; 2]);
+        }));
+        gpu.stream.record(&event)?;
+        event.wait()?;
+    }
     Ok(())
 }

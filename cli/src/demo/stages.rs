@@ -62,8 +62,9 @@ impl Stages for Simulated {
 }
 
 struct OnGpu {
-    kernel: Kernel,
+    /// Dropped first, which waits for the device, so that the kernel outlives its launches.
     chunks: Vec<(HostBuffer, DeviceBuffer)>,
+    kernel: Kernel,
 }
 
 impl OnGpu {
@@ -75,7 +76,7 @@ impl OnGpu {
             Ok((host, DeviceBuffer::new(context, CHUNK_BYTES)?))
         };
         let chunks = (0..CHUNKS).map(chunk).collect::<Result<_>>()?;
-        let mut this = Self { kernel, chunks };
+        let mut this = Self { chunks, kernel };
 
         // A driver sets much up on first use, which would be timed along with the work.
         let stream = context.create_stream()?;
@@ -106,8 +107,8 @@ impl Stages for OnGpu {
                 let shape = LaunchShape::linear(CHUNK_WORDS / BLOCK_THREADS, BLOCK_THREADS);
                 let arguments: [&[u8]; 2] =
                     [&device.address().to_ne_bytes(), &AMOUNT.to_ne_bytes()];
-                // SAFETY: there is a thread for each word of the buffer, and dropping the kernel or
-                // the buffer waits for the device.
+                // SAFETY: there is a thread for each word of the buffer, and dropping `self` waits for
+                // the device before it frees the buffer or the kernel.
                 unsafe { self.kernel.launch(stream, shape, &arguments) }
             }
         }

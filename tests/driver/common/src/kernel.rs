@@ -52,7 +52,8 @@ impl Machine {
     pub fn kernel_tick_nanos(&self) -> u64 {
         match self.vendor {
             Vendor::Cuda => 1,
-            Vendor::Hip => 10,
+            // gfx90a's, which is what the device says that it is.
+            Vendor::Hip => 40,
         }
     }
 
