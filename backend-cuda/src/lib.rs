@@ -23,6 +23,7 @@
 //! Making a capturing stream wait for an event from outside its capture breaks that capture. Ask
 //! [`Stream::is_capturing`](gputick_core::Stream::is_capturing) first.
 
+mod abilities;
 mod attach;
 mod context;
 mod device;
@@ -30,7 +31,6 @@ mod driver;
 mod event;
 mod memory;
 mod module;
-mod probes;
 mod status;
 mod stream;
 mod thread;

@@ -7,7 +7,7 @@ use gputick_core::backend::kit::{Lease, Owner};
 use gputick_core::backend::{ClockDomain, Gate};
 use gputick_core::{Context, Error, ErrorKind, Result, Stream, TimingEvent};
 
-use crate::probes::PROBES;
+use crate::abilities::ABILITIES;
 use crate::status::Status;
 use crate::{CudaContext, CudaEvent, driver};
 
@@ -189,17 +189,17 @@ impl Stream for CudaStream {
     }
 
     fn spin(&self, duration: Duration) -> Result<()> {
-        PROBES.spin(self.context(), self, duration)
+        ABILITIES.spin(self.context(), self, duration)
     }
 
     fn gate(&self, limit: Duration) -> Result<Box<dyn Gate>> {
         // Making a gate reads memory that goes with the context.
         self.context().check_alive("gate a stream")?;
-        PROBES.gate(self.context(), self, limit)
+        ABILITIES.gate(self.context(), self, limit)
     }
 
     fn flush_l2(&self) -> Result<()> {
-        PROBES.flush_l2(self.context(), self)
+        ABILITIES.flush_l2(self.context(), self)
     }
 }
 

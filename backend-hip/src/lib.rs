@@ -25,6 +25,7 @@
 //! | The runtime cannot list a module's kernels or parameters | Asks ROCm's code object manager |
 //! | A forked child, or a process that is exiting, cannot use the runtime | Fails without calling it |
 
+mod abilities;
 mod companion;
 mod compile;
 mod context;
@@ -33,7 +34,6 @@ mod event;
 mod memory;
 mod metadata;
 mod module;
-mod probes;
 mod runtime;
 mod status;
 mod stream;

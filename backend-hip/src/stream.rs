@@ -8,7 +8,7 @@ use gputick_core::{Context, Error, ErrorKind, Result, Stream, TimingEvent};
 use hip_runtime_sys::{hipStream_t, hipStreamCaptureStatus, hipStreamNonBlocking};
 use parking_lot::Mutex;
 
-use crate::probes::PROBES;
+use crate::abilities::ABILITIES;
 use crate::status::Status;
 use crate::{HipContext, HipEvent, runtime};
 
@@ -206,15 +206,15 @@ impl Stream for HipStream {
     }
 
     fn spin(&self, duration: Duration) -> Result<()> {
-        PROBES.spin(self.context(), self, duration)
+        ABILITIES.spin(self.context(), self, duration)
     }
 
     fn gate(&self, limit: Duration) -> Result<Box<dyn Gate>> {
-        PROBES.gate(self.context(), self, limit)
+        ABILITIES.gate(self.context(), self, limit)
     }
 
     fn flush_l2(&self) -> Result<()> {
-        PROBES.flush_l2(self.context(), self)
+        ABILITIES.flush_l2(self.context(), self)
     }
 }
 

@@ -1,9 +1,9 @@
-//! Gates over host memory that the device can see, in the layout that [`Probe::Gate`] describes.
+//! Gates over host memory that the device can see, in the layout that [`Ability::Gate`] describes.
 //!
 //! A slot's tickets only grow, so it can be reused at once: the kernel of an earlier gate that has
 //! yet to run still finds its own gate open.
 //!
-//! [`Probe::Gate`]: super::Probe::Gate
+//! [`Ability::Gate`]: super::Ability::Gate
 
 use std::collections::VecDeque;
 use std::sync::Arc;

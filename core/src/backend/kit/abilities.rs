@@ -12,7 +12,7 @@ use crate::backend::{Context, Gate, Result};
 
 /// The kernels behind a stream's optional abilities. Every parameter is a `u64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Probe {
+pub enum Ability {
     /// `(ticks)`: runs for that long.
     Spin,
     /// `(slot, ticket, ticks)`: runs until the `u64` at `slot` is at least `ticket`. If that takes
@@ -23,16 +23,16 @@ pub enum Probe {
     Flush,
 }
 
-impl Probe {
+impl Ability {
     /// The kernels' names, in the order of the variants.
     pub const NAMES: [&CStr; 3] = [c"gputick_spin", c"gputick_gate", c"gputick_flush"];
 }
 
-/// The [`Probe`] kernels of one native context, and the driver calls that they need.
+/// The [`Ability`] kernels of one native context, and the driver calls that they need.
 ///
 /// Freeing device resources waits for the device, so what these calls make stays until the native
 /// context goes.
-pub trait ProbeKernels: Sized + Send + Sync {
+pub trait AbilityKernels: Sized + Send + Sync {
     /// The backend's context.
     type Context: Context;
     /// What tells one native context from another.
@@ -68,21 +68,21 @@ pub trait ProbeKernels: Sized + Send + Sync {
     /// The rate of the clock that the kernels read.
     fn ticks_per_second(&self) -> u64;
 
-    /// Enqueues `probe`, with the arguments that it documents.
+    /// Enqueues `ability`, with the arguments that it documents.
     ///
     /// # Errors
     /// When the driver refuses.
     fn launch(
         &self,
         stream: &<Self::Context as Context>::Stream,
-        probe: Probe,
+        ability: Ability,
         shape: LaunchShape,
         arguments: &[&[u8]],
     ) -> Result<()>;
 }
 
-/// A stream's optional abilities, made of [`ProbeKernels`]. A backend keeps one in a `static`.
-pub struct Probes<K: ProbeKernels> {
+/// A stream's optional abilities, made of [`AbilityKernels`]. A backend keeps one in a `static`.
+pub struct Abilities<K: AbilityKernels> {
     loaded: Mutex<BTreeMap<K::Key, Arc<Loaded<K>>>>,
 }
 
@@ -99,9 +99,9 @@ const FLUSH_BLOCK_BYTES: usize = 16 * FLUSH_THREADS as usize;
 /// A cache's replacement is not strictly by age, so one cache's worth could leave survivors.
 const FLUSH_CACHE_SIZES: usize = 2;
 
-type StreamOf<K> = <<K as ProbeKernels>::Context as Context>::Stream;
+type StreamOf<K> = <<K as AbilityKernels>::Context as Context>::Stream;
 
-impl<K: ProbeKernels> Probes<K> {
+impl<K: AbilityKernels> Abilities<K> {
     /// With nothing loaded.
     pub const fn new() -> Self {
         Self {
@@ -116,7 +116,7 @@ impl<K: ProbeKernels> Probes<K> {
     pub fn spin(&self, context: &K::Context, stream: &StreamOf<K>, length: Duration) -> Result<()> {
         let loaded = self.loaded(context, "spin")?;
         let arguments: [&[u8]; 1] = [&loaded.ticks(length).to_ne_bytes()];
-        (loaded.kernels).launch(stream, Probe::Spin, ONE_THREAD, &arguments)
+        (loaded.kernels).launch(stream, Ability::Spin, ONE_THREAD, &arguments)
     }
 
     /// [`Stream::gate`](crate::Stream::gate), for a stream of `context`.
@@ -134,7 +134,7 @@ impl<K: ProbeKernels> Probes<K> {
         let gate = loaded.gates.take(context)?;
         let [slot, ticket, ticks] =
             [gate.device_address(), gate.ticket, loaded.ticks(limit)].map(u64::to_ne_bytes);
-        (loaded.kernels).launch(stream, Probe::Gate, ONE_THREAD, &[&slot, &ticket, &ticks])?;
+        (loaded.kernels).launch(stream, Ability::Gate, ONE_THREAD, &[&slot, &ticket, &ticks])?;
         Ok(Box::new(gate))
     }
 
@@ -146,7 +146,7 @@ impl<K: ProbeKernels> Probes<K> {
         let loaded = self.loaded(context, "flush the L2 cache")?;
         let (address, bytes) = loaded.scratch(context)?;
         let shape = LaunchShape::linear((bytes / FLUSH_BLOCK_BYTES) as u32, FLUSH_THREADS);
-        (loaded.kernels).launch(stream, Probe::Flush, shape, &[&address.to_ne_bytes()])
+        (loaded.kernels).launch(stream, Ability::Flush, shape, &[&address.to_ne_bytes()])
     }
 
     fn loaded(&self, context: &K::Context, operation: &'static str) -> Result<Arc<Loaded<K>>> {
@@ -167,7 +167,7 @@ impl<K: ProbeKernels> Probes<K> {
     }
 }
 
-impl<K: ProbeKernels> Loaded<K> {
+impl<K: AbilityKernels> Loaded<K> {
     fn ticks(&self, duration: Duration) -> u64 {
         let rate = u128::from(self.kernels.ticks_per_second());
         let ticks = duration.as_nanos().saturating_mul(rate);
@@ -185,14 +185,14 @@ impl<K: ProbeKernels> Loaded<K> {
     }
 }
 
-impl<K: ProbeKernels> Default for Probes<K> {
+impl<K: AbilityKernels> Default for Abilities<K> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<K: ProbeKernels> std::fmt::Debug for Probes<K> {
+impl<K: AbilityKernels> std::fmt::Debug for Abilities<K> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Probes").finish_non_exhaustive()
+        f.debug_struct("Abilities").finish_non_exhaustive()
     }
 }

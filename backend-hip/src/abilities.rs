@@ -5,7 +5,7 @@ use std::slice;
 use std::sync::atomic::AtomicU64;
 
 use gputick_core::Result;
-use gputick_core::backend::kit::{LaunchShape, Probe, ProbeKernels, Probes};
+use gputick_core::backend::kit::{Abilities, Ability, AbilityKernels, LaunchShape};
 use hip_runtime_sys::{
     hipDeviceAttribute_t as Attribute, hipHostMallocCoherent, hipHostMallocMapped,
 };
@@ -13,17 +13,17 @@ use hip_runtime_sys::{
 use crate::memory::Allocation;
 use crate::{HipContext, HipDevice, HipStream, Kernel, Module, runtime};
 
-const SOURCE: &str = include_str!("probes.hip");
+const SOURCE: &str = include_str!("abilities.hip");
 
-pub(crate) static PROBES: Probes<CompiledProbes> = Probes::new();
+pub(crate) static ABILITIES: Abilities<CompiledKernels> = Abilities::new();
 
-pub(crate) struct CompiledProbes {
-    /// In the order of [`Probe::NAMES`].
+pub(crate) struct CompiledKernels {
+    /// In the order of [`Ability::NAMES`].
     kernels: Vec<Kernel>,
     kilohertz: c_int,
 }
 
-impl ProbeKernels for CompiledProbes {
+impl AbilityKernels for CompiledKernels {
     type Context = HipContext;
     type Key = c_int;
 
@@ -34,7 +34,7 @@ impl ProbeKernels for CompiledProbes {
     fn load(context: &HipContext) -> Result<Self> {
         // SAFETY: the image is text.
         let module = unsafe { Module::load(context, SOURCE.as_bytes()) }?;
-        let kernels = Probe::NAMES.map(|name| module.kernel(&name.to_string_lossy()));
+        let kernels = Ability::NAMES.map(|name| module.kernel(&name.to_string_lossy()));
         Ok(Self {
             kernels: kernels.into_iter().collect::<Result<_>>()?,
             kilohertz: wall_clock_kilohertz(context.device())?,
@@ -76,12 +76,12 @@ impl ProbeKernels for CompiledProbes {
     fn launch(
         &self,
         stream: &HipStream,
-        probe: Probe,
+        ability: Ability,
         shape: LaunchShape,
         arguments: &[&[u8]],
     ) -> Result<()> {
-        // SAFETY: only `PROBES` calls this, with the arguments that each kernel documents.
-        unsafe { self.kernels[probe as usize].launch(stream, shape, arguments) }
+        // SAFETY: only `ABILITIES` calls this, with the arguments that each kernel documents.
+        unsafe { self.kernels[ability as usize].launch(stream, shape, arguments) }
     }
 }
 
@@ -112,7 +112,7 @@ mod tests {
     fn the_kernels_compile_for_gfx90a_with_the_parameters_that_core_passes() {
         let code = compile(&CString::new(SOURCE).unwrap(), GFX90A).unwrap();
         let signatures = metadata::signatures(&code).unwrap();
-        let sizes = Probe::NAMES.map(|name| signatures[name.to_str().unwrap()].as_slice());
+        let sizes = Ability::NAMES.map(|name| signatures[name.to_str().unwrap()].as_slice());
         assert_eq!(sizes, [&[8][..], &[8, 8, 8], &[8]]);
         gputick_core::backend::kit::ModuleImage::new(&code).unwrap();
     }

@@ -5,18 +5,20 @@ use std::{mem, slice};
 
 use cust::sys::CU_MEMHOSTALLOC_DEVICEMAP;
 use gputick_core::Result;
-use gputick_core::backend::kit::{LaunchShape, Probe, ProbeKernels, Probes, kernel_not_found};
+use gputick_core::backend::kit::{
+    Abilities, Ability, AbilityKernels, LaunchShape, kernel_not_found,
+};
 
 use crate::context::ContextKey;
 use crate::module::{RawFunction, RawModule};
 use crate::{CudaContext, CudaStream, driver, memory};
 
-pub(crate) static PROBES: Probes<PtxProbes> = Probes::new();
+pub(crate) static ABILITIES: Abilities<PtxKernels> = Abilities::new();
 
-/// The kernels of `probes.ptx`, in the order of [`Probe::NAMES`].
-pub(crate) struct PtxProbes(Vec<RawFunction>);
+/// The kernels of `abilities.ptx`, in the order of [`Ability::NAMES`].
+pub(crate) struct PtxKernels(Vec<RawFunction>);
 
-impl ProbeKernels for PtxProbes {
+impl AbilityKernels for PtxKernels {
     type Context = CudaContext;
     type Key = ContextKey;
 
@@ -31,8 +33,8 @@ impl ProbeKernels for PtxProbes {
             mem::forget(context.clone());
         }
         // SAFETY: the image is text.
-        let module = unsafe { RawModule::load(context, include_bytes!("probes.ptx")) }?;
-        let functions = Probe::NAMES.iter().map(|name| {
+        let module = unsafe { RawModule::load(context, include_bytes!("abilities.ptx")) }?;
+        let functions = Ability::NAMES.iter().map(|name| {
             let function = module.function(context, name)?;
             function.ok_or_else(|| kernel_not_found(&name.to_string_lossy(), None))
         });
@@ -69,14 +71,14 @@ impl ProbeKernels for PtxProbes {
     fn launch(
         &self,
         stream: &CudaStream,
-        probe: Probe,
+        ability: Ability,
         shape: LaunchShape,
         arguments: &[&[u8]],
     ) -> Result<()> {
-        // SAFETY: only `PROBES` calls this, with the arguments that each kernel documents. The
+        // SAFETY: only `ABILITIES` calls this, with the arguments that each kernel documents. The
         // module is never unloaded.
         shape.launch(None, arguments, |pointers| unsafe {
-            self.0[probe as usize].launch(stream, shape, pointers)
+            self.0[ability as usize].launch(stream, shape, pointers)
         })
     }
 }
