@@ -66,7 +66,12 @@ impl AbilityKernels for CompiledKernels {
             (9, 4..) => 8,
             _ => 1,
         };
-        Ok(dies * device.attribute(Attribute::hipDeviceAttributeL2CacheSize)? as usize)
+        let bytes = match device.attribute(Attribute::hipDeviceAttributeL2CacheSize)? {
+            told @ 1.. => told as usize,
+            // Older runtimes can say zero. This is gfx90a's, the largest of their time.
+            _ => 8 << 20,
+        };
+        Ok(dies * bytes)
     }
 
     fn ticks_per_second(&self) -> u64 {
