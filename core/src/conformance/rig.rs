@@ -1,6 +1,7 @@
 //! What a check works with, and the steps that many checks share.
 
 use std::panic;
+use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 use super::OpenContext;
@@ -231,6 +232,21 @@ impl<'a, C: Context> Rig<'a, C> {
     ) -> Outcome<T> {
         std::thread::scope(|scope| scope.spawn(|| self.keeping_thread_state(calls)).join())
             .unwrap_or_else(|panic| panic::resume_unwind(panic))
+    }
+
+    /// Runs `calls` on `count` new threads at once.
+    pub(super) fn on_new_threads<T: Send>(
+        &self,
+        count: usize,
+        calls: impl Fn() -> Outcome<T> + Sync,
+    ) -> Outcome<Vec<T>> {
+        std::thread::scope(|scope| {
+            let spawn = |_| scope.spawn(|| self.keeping_thread_state(&calls));
+            let threads: Vec<_> = (0..count).map(spawn).collect();
+            (threads.into_iter().map(ScopedJoinHandle::join))
+                .map(|joined| joined.unwrap_or_else(|panic| panic::resume_unwind(panic)))
+                .collect()
+        })
     }
 }
 

@@ -1,6 +1,5 @@
 //! What spans promise, on top of the backend.
 
-use std::panic;
 use std::time::Duration;
 
 use super::check::{Check, Outcome, optional};
@@ -165,12 +164,7 @@ fn crowd<C: Context>(rig: &Rig<'_, C>) -> Outcome {
         }
         Ok(stream.synchronize()?)
     };
-    std::thread::scope(|scope| {
-        let threads = [(); THREADS].map(|()| scope.spawn(|| rig.keeping_thread_state(work)));
-        threads.into_iter().try_for_each(|thread| {
-            (thread.join()).unwrap_or_else(|panic| panic::resume_unwind(panic))
-        })
-    })?;
+    rig.on_new_threads(THREADS, work)?;
     let records = all_records(&profiler)?;
     ensure!(
         records.len() == 2 * THREADS * SPANS,

@@ -6,7 +6,7 @@ use super::{LONG, SHORT, both_orders, ensure_sequence, profiling, spin, timing};
 use crate::backend::{Context, ErrorKind, Result, Stream};
 use crate::conformance::check::{Check, Outcome, Verdict, optional, refused};
 use crate::conformance::rig::{HOLD, LONGEST_HOLD, PATIENCE, Rig};
-use crate::queue::{Event, Queue, QueueBuilder, Status};
+use crate::queue::{Queue, QueueBuilder, Status};
 
 pub(super) fn checks<C: Context>() -> Vec<Check<C>> {
     vec![
@@ -239,16 +239,10 @@ fn crowd<C: Context>(rig: &Rig<'_, C>) -> Outcome {
             }
             Ok(events)
         };
-        let chains: Vec<Outcome<Vec<Event>>> = std::thread::scope(|scope| {
-            let threads = [(); 4].map(|()| scope.spawn(|| rig.on_new_thread(submit)));
-            let chains = threads.into_iter().map(std::thread::ScopedJoinHandle::join);
-            chains
-                .map(|chain| chain.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
+        let chains = rig.on_new_threads(4, submit)?;
         queue.wait_timeout(PATIENCE)?;
         for chain in chains {
-            ensure_sequence(rig, &chain?.iter().collect::<Vec<_>>())?;
+            ensure_sequence(rig, &chain.iter().collect::<Vec<_>>())?;
         }
     }
     Ok("four threads share a queue, and each one's commands keep their order".into())
