@@ -125,10 +125,12 @@ impl Machine {
         put(out, Handle::of(module))
     }
 
-    /// Waits for the device, and unloads a module.
+    /// Unloads a module. CUDA waits for the device first.
     pub fn unload_module(&self, module: Handle) -> Result<()> {
-        self.driver()
-            .wait_until_idle(self.current_outside_capture()?)?;
+        let context = self.current_outside_capture()?;
+        if self.vendor == Vendor::Cuda {
+            self.driver().wait_until_idle(context)?;
+        }
         let (module, mut loaded) = (module.key()?, self.modules.lock());
         loaded
             .modules
