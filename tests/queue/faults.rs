@@ -98,6 +98,25 @@ fn a_faulting_kernel_fails_its_event_and_its_dependents_on_other_devices() {
 }
 
 #[test]
+fn a_barrier_that_fails_early_does_not_undo_the_one_before_it() {
+    let (sim, context) = machine(Config::cuda());
+    let doomed = queue(&sim.context(1).unwrap());
+    let subject = profiling(&context).out_of_order().build().unwrap();
+    let fault = doomed.command("fault");
+    let fault = fault.submit(|it| it.launch(Kernel::Faulting(MS))).unwrap();
+    // Its stream finds the failure at once, and fails the barrier behind the long kernel with it.
+    let dependent = run(&subject, US, &[&fault]);
+    let (long, truth) = run_known(&subject, 50 * MS, &[&dependent]);
+    let barriers = [subject.barrier(), subject.barrier_after([&long])];
+    assert_eq!(kind(barriers[1].as_ref().unwrap().wait()), DependencyFailed);
+
+    let (later, started) = run_known(&subject, US, &[]);
+    later.wait().unwrap();
+    sim.run_until_idle();
+    assert!(started.start() >= truth.end());
+}
+
+#[test]
 fn a_command_that_fails_early_does_not_end_a_wait_for_the_work_before_it() {
     let (sim, context) = machine(Config::cuda());
     let (doomed, other) = (queue(&context), queue(&sim.context(1).unwrap()));

@@ -104,6 +104,21 @@ fn other_work_on_the_hardware_queue_is_not_part_of_a_duration() {
 }
 
 #[test]
+fn work_on_another_stream_of_a_lone_queue_is_not_part_of_a_duration() {
+    let (_sim, context) = machine(Config {
+        hardware_queues: 1,
+        ..Config::cuda()
+    });
+    let lone = profiling(&context).out_of_order().build().unwrap();
+    let first = run(&lone, MS, &[]);
+    let between = run(&lone, MS, &[]);
+    let last = run(&lone, 10 * US, &[&first]);
+    assert_ne!(between.stream_index(), last.stream_index());
+    let timing = last.timing().unwrap();
+    assert!(timing.duration() < 20 * US, "{timing:?}");
+}
+
+#[test]
 fn work_with_no_event_and_borrowed_streams_end_the_sharing() {
     let (_, context) = machine(Config::cuda());
     let own = queue(&context);

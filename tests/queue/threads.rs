@@ -2,13 +2,14 @@
 
 use std::sync::{Mutex, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use fastrand::Rng;
-use gputick::mock::Config;
+use gputick::mock::{Call, Config, Fault, Time};
 use gputick::queue::{HostEvent, HostJob};
 use gputick::{Event, Result};
 
-use crate::rig::{MockQueue, US, machine, profiling, run};
+use crate::rig::{MS, MockQueue, US, machine, profiling, run};
 
 /// Submits commands that depend on what any thread has submitted. Gives each with its dependency.
 fn churn(queues: &[MockQueue], recent: &Mutex<Event>, seed: u64) -> Result<Vec<[Event; 2]>> {
@@ -66,6 +67,31 @@ fn queues_that_depend_on_each_other_from_many_threads_keep_their_order() {
     drop((queues, recent, sender, context));
     executor.join().unwrap();
     assert_eq!(sim.counts().live_objects(), 0);
+}
+
+#[test]
+fn a_held_command_may_be_read_back_the_moment_that_it_is_enqueued() {
+    let (sim, context) = machine(Config {
+        time: Time::Real,
+        ..Config::ideal()
+    });
+    // Each marker is complete before its record returns, and the readers wait for it meanwhile.
+    sim.inject(Fault::pause_after(2 * MS).on(Call::Record).forever());
+    let queue = profiling(&context).profiling(false).build().unwrap();
+    let input = HostEvent::new(&context, "input");
+    let last = (0..200).fold(input.event(), |before, _| run(&queue, US, &[&before]));
+
+    let (sender, finished) = mpsc::channel();
+    let (end, reader) = (last.clone(), queue.clone());
+    thread::spawn(move || {
+        while end.status() != gputick::queue::Status::Complete {
+            reader.report_errors().unwrap();
+        }
+        sender.send(())
+    });
+    thread::spawn(move || input.complete());
+    finished.recv_timeout(Duration::from_secs(8)).unwrap();
+    last.wait().unwrap();
 }
 
 #[test]

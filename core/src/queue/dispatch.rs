@@ -44,9 +44,8 @@ impl Engine {
         };
 
         let turn = self.clock.traffic().begin_turn();
-        let tip = &mut front.tips[index];
-        tip.unmarked = true;
-        let boundary = tip.boundary.take();
+        front.tips[index].unmarked = true;
+        let boundary = front.boundary.take();
         let waited = !follows_nothing && self.add_waits(front, index, request, now)?;
         front.unswept += u32::from(request.wants_event || waited);
         if !request.wants_event {
@@ -54,7 +53,8 @@ impl Engine {
             return Ok(None);
         }
 
-        let undisturbed = !waited && boundary.is_some_and(|past| turn.directly_follows(past));
+        let undisturbed = !waited
+            && boundary.is_some_and(|(on, past)| on == index && turn.directly_follows(past));
         let start = match work {
             _ if !timed => Start::Untimed(ErrorKind::ProfilingOff),
             None => Start::AtEnd,
@@ -72,19 +72,19 @@ impl Engine {
             self.reused_node(&mut books, birth)
         });
         let marked = books.mark_end(&node, start, now);
+        if held.is_some() && marked.is_ok() {
+            // Before a reader can settle it, which would release its dependents under this lock.
+            node.leave_host(position);
+        }
         drop(books);
 
         let turn = turn.end();
         match marked {
             Ok(timed) => {
-                let tip = &mut front.tips[index];
-                tip.unmarked = self.borrowed;
-                tip.boundary = (timed && self.shares_boundaries).then_some(turn);
+                front.tips[index].unmarked = self.borrowed;
+                front.boundary = (timed && self.shares_boundaries).then_some((index, turn));
                 if !self.info.in_order && request.order != Order::Free {
-                    front.raise_fence(&node, index);
-                }
-                if held.is_some() {
-                    node.leave_host(position);
+                    self.raise_fence(front, &node, index);
                 }
             }
             Err(error) => self.lose_end(&node, error),
@@ -165,7 +165,6 @@ impl Engine {
         self.lanes[front.tips.len()].get_or_init(|| Lane::new(&self.clock, stream));
         front.tips.push(Tip {
             unmarked: self.borrowed,
-            boundary: None,
             behind_fence: true,
         });
         Ok(())
@@ -261,9 +260,18 @@ impl Engine {
         let node = self.reused_node(&mut books, request.birth(front, Timestamp::ZERO, origin));
         let start = Start::Untimed(ErrorKind::ProfilingOff);
         books.mark_end(&node, start, Timestamp::ZERO)?;
-        let tip = &mut front.tips[lane];
-        (tip.unmarked, tip.boundary) = (self.borrowed, None);
+        (front.tips[lane].unmarked, front.boundary) = (self.borrowed, None);
         Ok(node)
+    }
+
+    /// Makes the other lanes follow `node`, which has just gone on `lane`.
+    fn raise_fence(self: &Arc<Self>, front: &mut Front, node: &Arc<Node>, lane: usize) {
+        // Nothing waits for a node that has failed, yet this one stands for earlier fences too.
+        let stand_in = node.may_fail_early().then(|| self.mark_tail(front, lane));
+        front.fence = stand_in.and_then(Result::ok).or(Some(Arc::clone(node)));
+        for (index, tip) in front.tips.iter_mut().enumerate() {
+            tip.behind_fence = index != lane;
+        }
     }
 
     /// Puts what goes next on a lane after `link`, in fact and in its reported times.
@@ -302,13 +310,4 @@ fn wait_on_device(lane: &Lane, link: &Link) -> Result<()> {
     link.place().map_or(Ok(()), |(home, marker)| {
         home.books.lock().hold_up(&*lane.stream, marker)
     })
-}
-
-impl Front {
-    fn raise_fence(&mut self, node: &Arc<Node>, lane: usize) {
-        self.fence = Some(Arc::clone(node));
-        for (index, tip) in self.tips.iter_mut().enumerate() {
-            tip.behind_fence = index != lane;
-        }
-    }
 }

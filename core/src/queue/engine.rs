@@ -71,7 +71,10 @@ pub(super) struct Front {
     pub(super) tips: Vec<Tip>,
     /// The lane that was chosen last.
     pub(super) cursor: usize,
-    /// The newest barrier or tag of an out-of-order queue.
+    /// The lane and the turn of a timed end marker that is the last thing the queue enqueued. The
+    /// next command may start from it.
+    pub(super) boundary: Option<(usize, PastTurn)>,
+    /// What completes with the newest barrier or tag of an out-of-order queue.
     pub(super) fence: Option<Arc<Node>>,
     /// The host task that ended last, until a command has followed it.
     pub(super) last_task: Option<Arc<Node>>,
@@ -84,8 +87,6 @@ pub(super) struct Front {
 pub(super) struct Tip {
     /// There may be work behind the last end marker.
     pub(super) unmarked: bool,
-    /// The turn in which a timed end marker went last, which the next command may start from.
-    pub(super) boundary: Option<PastTurn>,
     /// The lane has yet to wait for the queue's fence.
     pub(super) behind_fence: bool,
 }
@@ -96,6 +97,7 @@ impl Front {
             backlog: Backlog::new(),
             tips: Vec::new(),
             cursor: 0,
+            boundary: None,
             fence: None,
             last_task: None,
             ids: 0..0,

@@ -9,8 +9,9 @@ use crate::backend::{Error, Result};
 
 /// Is told when a queue's submissions and waits begin and end.
 ///
-/// Both calls come on the thread that submits or waits, with no lock held, and pairs nest. An end
-/// follows every beginning, even if a command's closure panics.
+/// Both calls come on the thread that submits or waits, and pairs nest. No lock is held, unless
+/// that thread is within a command's closure. An end follows every beginning, even if a closure
+/// panics.
 ///
 /// The queue owns its observers, and an [`Event`] keeps its queue alive. So an observer that clones
 /// events must let them go, or the queue is never freed.
