@@ -4,15 +4,12 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use gputick::mock::{Config, Time};
-use gputick::{Collector, ErrorKind};
+use gputick::{Collector, ErrorKind, Event, Sampling};
 
-use crate::rig::{MS, Rig, SECOND, US};
-
-/// Long enough that only a lost wake-up runs it out.
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::child::in_a_fork;
+use crate::rig::{MS, PATIENCE, Rig, SECOND, US, without_hanging};
 
 fn real_time_rig() -> Rig {
     Rig::new(Config {
@@ -68,6 +65,65 @@ fn it_sleeps_while_nothing_is_pending() {
     let before = wake_ups();
     thread::sleep(300 * MS);
     assert!(wake_ups() - before <= 5);
+}
+
+/// A collector of the rig's spans, and the size of each batch that it delivers.
+fn collect_from(rig: &Rig) -> (Collector, mpsc::Receiver<usize>) {
+    let collector = Collector::spawn(MS).unwrap();
+    let (sender, batches) = mpsc::channel();
+    collector.collect_from(&rig.profiler, move |records| {
+        let _ = sender.send(records.len());
+    });
+    (collector, batches)
+}
+
+#[test]
+fn a_collector_that_stops_leaves_its_successor_awake_to_new_spans() {
+    let rig = real_time_rig();
+    let [(old, _), (_new, batches)] = [(); 2].map(|()| collect_from(&rig));
+    while batches.recv_timeout(50 * MS).is_ok() {}
+    old.stop();
+    rig.run("work", US);
+    while batches.recv_timeout(PATIENCE).unwrap() == 0 {}
+}
+
+#[test]
+fn a_budget_recovers_from_a_burst_while_nothing_is_timed() {
+    let rig = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Budget(0.01)));
+    (0..20_000).for_each(|_| rig.run("burst", US));
+    rig.finish();
+    let (_collector, batches) = collect_from(&rig);
+    batches.recv_timeout(PATIENCE).unwrap();
+    thread::sleep(20 * MS);
+    rig.sim.advance(10 * SECOND);
+    // It goes to sleep once every span would be timed again.
+    while batches.recv_timeout(SECOND).is_ok() {}
+    assert!(rig.track.span("rare").id().is_some());
+}
+
+#[test]
+fn pauses_nest() {
+    without_hanging(|| {
+        let collector = Collector::spawn(MS).unwrap();
+        collector.pause_for(|| {
+            thread::sleep(10 * MS);
+            collector.pause_for(|| ());
+        });
+        collector.stop();
+    });
+}
+
+#[test]
+fn a_child_that_was_forked_before_any_backend_loaded_waits_for_no_thread() {
+    let mut collector = Some(Collector::spawn(MS).unwrap());
+    let status = in_a_fork(|| {
+        let collector = collector.take().unwrap();
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        let future = pin!(collector.when(Event::default()));
+        assert!(future.poll(&mut context).is_ready());
+        collector.stop();
+    });
+    assert_eq!(status, 0);
 }
 
 #[test]

@@ -2,6 +2,11 @@
 
 #![cfg(feature = "mock")]
 
+mod back_pressure;
+mod callbacks;
+#[path = "../hardware/child.rs"]
+#[expect(dead_code, reason = "only forking is needed here")]
+mod child;
 mod clock;
 mod collector;
 mod devices;

@@ -1,5 +1,7 @@
 //! A profiled stream on a simulated GPU, and the checks that most tests end with.
 
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use gputick::mock::{Config, MockContext, MockStream, Simulator};
@@ -12,6 +14,8 @@ pub(crate) const MS: Duration = Duration::from_millis(1);
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const HOUR: Duration = Duration::from_secs(3_600);
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
+/// Long enough that only a deadlock or a lost wake-up runs it out.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Rig {
     pub(crate) sim: Simulator,
@@ -100,6 +104,17 @@ pub(crate) fn time_on(track: &Track, stream: &MockStream, work: Duration) -> Tru
         start: start.end(),
         end: stream.last_marker().unwrap().end(),
     }
+}
+
+/// Runs `test` on a thread of its own, so that a deadlock fails it.
+#[track_caller]
+pub(crate) fn without_hanging(test: impl FnOnce() + Send + 'static) {
+    let (sender, ended) = mpsc::channel();
+    thread::spawn(move || {
+        test();
+        sender.send(())
+    });
+    ended.recv_timeout(PATIENCE).unwrap();
 }
 
 pub(crate) fn apart(one: Timestamp, other: Timestamp) -> Duration {

@@ -89,6 +89,21 @@ fn busy_time_is_a_union_even_when_the_overlap_is_delivered_later() {
 }
 
 #[test]
+fn a_timestamp_inside_a_span_does_not_make_its_children_count_twice() {
+    let rig = Rig::new(Config::ideal());
+    let outer = rig.track.span("outer");
+    for _ in 0..100 {
+        rig.run("inner", 10 * US);
+        rig.stream.launch(5 * US).unwrap();
+        rig.track.timestamp("done");
+        rig.finish();
+    }
+    outer.end();
+    let whole = rig.finish_one().duration();
+    assert_eq!(exact(rig.profiler.snapshot().rows[0].busy), whole);
+}
+
+#[test]
 fn snapshots_since_the_last_partition_the_cumulative_one() {
     let rig = Rig::new(Config::ideal());
     for (count, work) in [(3, 10 * US), (0, US), (2, 4 * US)] {

@@ -20,7 +20,7 @@ pub fn note_fork() {
 
 /// A number that differs between a process and its forked children.
 #[inline]
-pub(crate) fn fork_depth() -> u32 {
+fn fork_depth() -> u32 {
     FORK_DEPTH.load(Ordering::Relaxed)
 }
 

@@ -24,7 +24,6 @@ mod time;
 
 pub use context::Context;
 pub use device::{Device, DeviceInfo};
-pub(crate) use domain::fork_depth;
 pub use domain::{ClockDomain, DomainRegistry, Quirks, note_fork};
 pub use error::{Error, ErrorKind, Result, VendorStatus};
 pub use event::{EventOptions, EventState, TimingEvent};

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 
-use super::Link;
+use super::{Link, Process};
 use crate::recorder::Completion;
 
 /// A future of some device work's outcome, from [`Collector::when`](super::Collector::when).
@@ -15,12 +15,14 @@ pub struct When<C>(Arc<Awaited<C>>);
 struct Awaited<C> {
     work: C,
     waker: Mutex<Option<Waker>>,
+    collector: Process,
 }
 
 /// A future as the collector's thread sees it.
 pub(super) trait Waiter: Send + Sync {
-    /// Wakes the future if its work has finished. Returns whether to ask again.
-    fn keep_waiting(&self) -> bool;
+    fn is_pending(&self) -> bool;
+
+    fn take_waker(&self) -> Option<Waker>;
 }
 
 impl<C: Completion> When<C> {
@@ -28,6 +30,7 @@ impl<C: Completion> When<C> {
         let awaited = Arc::new(Awaited {
             work,
             waker: Mutex::new(None),
+            collector: collector.process,
         });
         collector.send(|inbox| inbox.waiters.push(Arc::downgrade(&awaited) as _));
         Self(awaited)
@@ -35,13 +38,12 @@ impl<C: Completion> When<C> {
 }
 
 impl<C: Completion> Waiter for Awaited<C> {
-    fn keep_waiting(&self) -> bool {
-        let finished = self.work.try_complete().is_some();
-        if finished {
-            let waker = self.waker.lock().take();
-            waker.into_iter().for_each(Waker::wake);
-        }
-        !finished
+    fn is_pending(&self) -> bool {
+        self.work.try_complete().is_none()
+    }
+
+    fn take_waker(&self) -> Option<Waker> {
+        self.waker.lock().take()
     }
 }
 
@@ -49,8 +51,13 @@ impl<C: Completion> Future for When<C> {
     type Output = C::Output;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<C::Output> {
-        // The waker goes in first. If the collector looked for it too early, the work has finished.
-        *self.0.waker.lock() = Some(context.waker().clone());
+        if self.0.collector.is_current() {
+            // The waker goes in first. If the collector looked too early, the work has finished.
+            let replaced = self.0.waker.lock().replace(context.waker().clone());
+            drop(replaced);
+        } else {
+            context.waker().wake_by_ref();
+        }
         self.0
             .work
             .try_complete()

@@ -9,15 +9,15 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use self::future::Waiter;
 pub use self::future::When;
 use crate::profiler::{Doorbell, Profiler, Record};
 use crate::recorder::Completion;
 
-/// The shortest time between two polls of futures. It grows as they keep pending.
-const FIRST_FUTURE_POLL: Duration = Duration::from_micros(20);
+/// The thread never polls more often than this.
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
 
 type Sink = Box<dyn FnMut(&[Record]) + Send>;
 
@@ -35,10 +35,21 @@ pub struct Collector {
 #[derive(Clone)]
 struct Link {
     inbox: Arc<Mutex<Inbox>>,
-    /// Held by the thread while it may call a driver.
-    working: Arc<Mutex<()>>,
+    /// The thread holds it alone while it may call a driver, and pauses share it.
+    working: Arc<RwLock<()>>,
     doorbell: Doorbell,
-    process: u32,
+    process: Process,
+}
+
+/// The process that the thread runs in. A collector may be older than every backend, so it cannot
+/// rely on them to notice a fork.
+#[derive(Clone, Copy)]
+struct Process(u32);
+
+impl Process {
+    fn is_current(self) -> bool {
+        self.0 == std::process::id()
+    }
 }
 
 #[derive(Default)]
@@ -58,7 +69,7 @@ impl Link {
     }
 
     fn is_alive(&self) -> bool {
-        self.process == crate::backend::fork_depth()
+        self.process.is_current()
     }
 }
 
@@ -84,7 +95,7 @@ impl Collector {
             inbox,
             working,
             doorbell,
-            process: crate::backend::fork_depth(),
+            process: Process(std::process::id()),
         };
         Ok(Self {
             link,
@@ -94,28 +105,37 @@ impl Collector {
 
     /// Collects from `profiler` from now on, and hands each batch of records, empty or not, to
     /// `sink` on the collector's thread. A sink that panics loses that batch, and is given the next.
+    ///
+    /// The thread keeps both until it ends.
     pub fn collect_from(&self, profiler: &Profiler, sink: impl FnMut(&[Record]) + Send + 'static) {
         self.link
             .send(|inbox| inbox.profilers.push((profiler.clone(), Box::new(sink))));
     }
 
     /// A future of `work`'s outcome. Any executor can run it; it neither blocks nor spins.
+    ///
+    /// In a forked child, which has no thread to wake it, it does spin.
     pub fn when<C: Completion>(&self, work: C) -> When<C> {
         When::new(work, &self.link)
     }
 
     /// Keeps the thread from calling any driver while `action` runs, on the calling thread.
+    /// Pauses may nest and overlap.
     pub fn pause_for<T>(&self, action: impl FnOnce() -> T) -> T {
-        let _working = self.link.is_alive().then(|| self.link.working.lock());
+        let _working = self
+            .link
+            .is_alive()
+            .then(|| self.link.working.read_recursive());
         action()
     }
 
-    /// **Blocks** until the thread has collected what has finished, and has ended.
+    /// **Blocks** until the thread has collected what has finished, and has ended, which it does
+    /// only once no future is pending.
     pub fn stop(mut self) {
         let thread = self.thread.take().filter(|_| self.link.is_alive());
         drop(self);
         if let Some(thread) = thread {
-            // The thread catches its sinks' panics, so there is none to pass on.
+            // The thread catches the program's panics, so there is none to pass on.
             let _ = thread.join();
         }
     }
@@ -141,7 +161,7 @@ struct Worker {
     doorbell: Doorbell,
     rings: Receiver<()>,
     inbox: Arc<Mutex<Inbox>>,
-    working: Arc<Mutex<()>>,
+    working: Arc<RwLock<()>>,
     interval: Duration,
     work: Inbox,
 }
@@ -159,19 +179,12 @@ impl Worker {
                 collected = Instant::now();
                 idle = !self.collect() && self.ask_to_be_woken();
             }
-            {
-                let _working = self.working.lock();
-                self.work
-                    .waiters
-                    .retain(|waiter| waiter.upgrade().is_some_and(|waiter| waiter.keep_waiting()));
-            }
+            self.wake_finished();
 
             let until_collection = self.interval.saturating_sub(collected.elapsed());
             let nap = if !self.work.waiters.is_empty() {
                 // As with a blocking wait, the overshoot is a small share of the time waited.
-                (newest_waiter.elapsed() / 16)
-                    .min(until_collection)
-                    .max(FIRST_FUTURE_POLL)
+                (newest_waiter.elapsed() / 16).min(until_collection)
             } else if self.work.stopping {
                 return;
             } else if idle {
@@ -180,7 +193,26 @@ impl Worker {
                 until_collection
             };
             // Rung or timed out, there is the same to do.
-            let _ = self.rings.recv_timeout(nap);
+            let _ = self.rings.recv_timeout(nap.max(SHORTEST_NAP));
+        }
+    }
+
+    fn wake_finished(&mut self) {
+        let mut wakers = Vec::new();
+        let working = self.working.write();
+        self.work.waiters.retain(|waiter| {
+            waiter.upgrade().is_some_and(|waiter| {
+                // Work that panics here does so again when its future is polled.
+                let pending = survive(|| waiter.is_pending()).unwrap_or(false);
+                if !pending {
+                    wakers.extend(waiter.take_waker());
+                }
+                pending
+            })
+        });
+        drop(working);
+        for waker in wakers {
+            survive(|| waker.wake());
         }
     }
 
@@ -204,13 +236,17 @@ impl Worker {
     fn collect(&mut self) -> bool {
         let mut any = false;
         for (profiler, sink) in &mut self.work.profilers {
-            let working = self.working.lock();
+            let working = self.working.write();
             let records = profiler.collect();
             drop(working);
             any |= !records.is_empty();
-            // The panic hook has reported it, and other profilers and futures need this thread.
-            let _ = catch_unwind(AssertUnwindSafe(|| sink(&records)));
+            survive(move || sink(&records));
         }
         any
     }
+}
+
+/// Runs the program's code. The panic hook reports a panic, and others still need this thread.
+fn survive<T>(action: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(action)).ok()
 }

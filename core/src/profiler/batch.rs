@@ -5,6 +5,7 @@ use std::ops::Deref;
 use parking_lot::Mutex;
 
 use super::Record;
+use super::record::Attachments;
 
 /// Records that are overwritten by each collection in turn.
 #[derive(Debug, Default)]
@@ -13,6 +14,8 @@ pub(super) struct Batch {
     records: Vec<Record>,
     len: usize,
     has_extras: bool,
+    /// The attachments of lost spans, which are dropped with those of the records.
+    pub(super) orphans: Vec<Attachments>,
 }
 
 impl Batch {
@@ -32,6 +35,7 @@ impl Batch {
                 .iter_mut()
                 .for_each(Record::clear_extras);
         }
+        self.orphans.clear();
         self.len = 0;
     }
 }

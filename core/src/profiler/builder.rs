@@ -1,5 +1,6 @@
 use std::any::Any;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,12 +48,15 @@ impl ProfilerBuilder {
 
     /// Calls `hook` on the submitting thread as each timed span begins, and keeps what it returns
     /// for [`Record::attachment`](super::Record::attachment). That ties a span to, say, a request,
-    /// however late its result comes. It costs allocations.
+    /// however late its result comes. It costs allocations. A call that panics attaches nothing.
     pub fn attach<T: Any + Send + Sync>(
         mut self,
         hook: impl Fn() -> Option<T> + Send + Sync + 'static,
     ) -> Self {
-        self.hooks.push(Box::new(move || Some(Box::new(hook()?))));
+        self.hooks.push(Box::new(move || {
+            let attachment = catch_unwind(AssertUnwindSafe(&hook)).ok()??;
+            Some(Box::new(attachment))
+        }));
         self
     }
 

@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering;
 
 use super::batch::Batch;
 use super::budget::MarkerCost;
+use super::doorbell::Sleepers;
 use super::labels::Series;
 use super::pending::{Outcome, PendingSpans, Slot, Stage};
 use super::record::Attachments;
-use super::{Counts, Doorbell, HostThread, Limits, Shared, SpanId, Unfinished, Value};
+use super::{Counts, HostThread, Limits, Shared, SpanId, Unfinished, Value};
 use crate::backend::{Error, ErrorKind, EventOptions, Stream, Timestamp};
 use crate::clock::Clock;
 use crate::recorder::{MarkerId, Placement, Recorder, Role};
@@ -23,7 +24,8 @@ pub(super) struct NewSpan<'a> {
     pub(super) series: &'a Arc<Series>,
     pub(super) parent: Option<SpanId>,
     pub(super) weight: f32,
-    pub(super) attachments: Option<Attachments>,
+    /// Left where they are if the span is refused, to be dropped once the lane is unlocked.
+    pub(super) attachments: &'a mut Option<Attachments>,
     pub(super) is_timestamp: bool,
     /// The span that ends on its start marker.
     pub(super) follows: Option<Slot>,
@@ -54,8 +56,8 @@ pub(super) struct Lane {
     gap_from: Option<Timestamp>,
     /// While set, no driver call is made.
     pub(super) paused: bool,
-    /// A collector that sleeps until there is something to read.
-    pub(super) sleeper: Option<Doorbell>,
+    /// Set while a collector may be asleep until there is something to read.
+    pub(super) sleepers: Option<Arc<Sleepers>>,
 }
 
 impl Lane {
@@ -74,7 +76,7 @@ impl Lane {
             marker_cost: MarkerCost::default(),
             gap_from: None,
             paused: false,
-            sleeper: None,
+            sleepers: None,
         }
     }
 
@@ -138,7 +140,7 @@ impl Lane {
         record.weight = span.weight;
         record.thread = HostThread::current();
         record.is_timestamp = span.is_timestamp;
-        record.attachments = span.attachments;
+        record.attachments = span.attachments.take();
         Some((slot, id))
     }
 
@@ -221,9 +223,9 @@ impl Lane {
 
     #[inline]
     fn wake_collector(&mut self) {
-        if let Some(doorbell) = &self.sleeper {
-            doorbell.ring();
-            self.sleeper = None;
+        if let Some(sleepers) = &self.sleepers {
+            sleepers.wake();
+            self.sleepers = None;
         }
     }
 
@@ -306,7 +308,8 @@ impl Lane {
                 self.counts.count_loss(cause);
             }
         }
-        if self.running <= starts {
+        // Only a span that starts here may be running. A timestamp has ended too.
+        if self.running <= usize::from(boundary.starts != boundary.ends).min(starts) {
             self.horizon = self.horizon.max(time.unwrap_or_default());
         }
     }
@@ -319,6 +322,10 @@ impl Lane {
         } else {
             self.horizon
         }
+    }
+
+    pub(super) fn orphans(&mut self) -> &mut Vec<Attachments> {
+        &mut self.spans.orphans
     }
 
     /// Hands the markers recorded so far to the device, and returns the id of the next.

@@ -7,7 +7,7 @@
 //! kernels inside it took, plus any time for which the stream sat idle.
 
 // Locks are taken in this order: ledger, a track's per-thread lanes, registry, lane, then the
-// budget or the clock.
+// budget, the sleepers or the clock. The program's code, destructors too, runs under none of them.
 
 mod batch;
 mod budget;
@@ -17,6 +17,7 @@ mod counts;
 mod doorbell;
 mod labels;
 mod lane;
+mod lane_lock;
 mod limits;
 mod nesting;
 mod open;
@@ -48,10 +49,11 @@ pub use self::builder::ProfilerBuilder;
 pub use self::counts::Counts;
 pub(crate) use self::doorbell::Doorbell;
 use self::lane::Lane;
+use self::lane_lock::SharedLane;
 pub use self::limits::Limits;
 use self::recent::Recent;
 pub use self::record::{Record, SpanId};
-use self::registry::{Registry, SharedLane};
+use self::registry::Registry;
 use self::sampling::Sampler;
 pub use self::sampling::Sampling;
 pub use self::span::{Span, SpanToken};
@@ -62,12 +64,11 @@ pub use self::track::{Track, TrackInfo};
 pub use self::unfinished::Unfinished;
 pub use self::value::Value;
 pub use self::watch::Watch;
-use crate::backend::{ClockDomain, Context, Error, ErrorKind, HostClock, Result, Stream};
+use crate::backend::{
+    ClockDomain, Context, Error, ErrorKind, HostClock, Result, Stream, Timestamp,
+};
 use crate::clock::Clock;
 use crate::recorder::poll_until;
-
-/// Markers that are read back under one hold of a lane's lock, which keeps spans from beginning.
-const READ_BATCH: usize = 128;
 
 /// Times spans of GPU work, and keeps statistics of them.
 ///
@@ -181,7 +182,7 @@ impl Profiler {
         Track::new(&self.0, name, stream)
     }
 
-    /// Changes which spans are timed, from the next tree of spans on.
+    /// Changes which spans are timed, from the next tree of spans on. `Off` holds at once.
     ///
     /// # Errors
     /// [`InvalidArgument`](ErrorKind::InvalidArgument) for a rate or budget out of range.
@@ -235,10 +236,9 @@ impl Profiler {
         }
         let mut horizon = now;
         for lane in lanes.drain(..) {
-            let mut lane_horizon = now;
-            markers -= read_back(&lane, markers, |lane| {
-                lane_horizon = lane.deliver(&mut batch);
-            });
+            // Nothing is known of a lane that is passed over.
+            let mut lane_horizon = Timestamp::ZERO;
+            markers -= lane.read_back(markers, |lane| lane_horizon = lane.deliver(&mut batch));
             horizon = horizon.min(lane_horizon);
         }
 
@@ -260,15 +260,12 @@ impl Profiler {
         const OPERATION: &str = "wait for spans";
         self.0.domain.check_process(OPERATION)?;
         let lanes = self.0.registry.lock().lanes.clone();
-        let mut awaited: Vec<_> = lanes
-            .iter()
-            .map(|lane| (lane, lane.lock().flush()))
-            .collect();
+        let mut awaited: Vec<_> = lanes.iter().map(|lane| (lane, None)).collect();
         let finished = poll_until(self.0.host(), timeout, || {
-            awaited.retain(|&(lane, marker)| {
-                let mut reached = false;
-                read_back(lane, usize::MAX, |lane| reached = lane.has_reached(marker));
-                !reached
+            awaited.retain_mut(|(lane, end)| {
+                *end = end.or_else(|| lane.visit(Lane::flush));
+                lane.catch_up();
+                end.and_then(|end| lane.visit(|lane| lane.has_reached(end))) != Some(true)
             });
             awaited.is_empty().then_some(())
         });
@@ -317,6 +314,9 @@ impl Profiler {
     }
 
     /// Up to `limit` of the spans that the device has not finished, oldest first.
+    ///
+    /// This waits for the driver calls of spans that other threads are beginning or ending. A
+    /// driver holds those back while the stream's queue is full.
     pub fn unfinished(&self, limit: usize) -> Vec<Unfinished> {
         let lanes = self
             .0
@@ -324,7 +324,7 @@ impl Profiler {
             .map(|registry| registry.lanes.clone());
         let mut spans = Vec::new();
         for lane in lanes.iter().flatten() {
-            read_back(lane, usize::MAX, |_| {});
+            lane.catch_up();
             spans.extend(lane.lock().unfinished());
         }
         spans.sort_unstable_by_key(|span| (span.submit, span.id));
@@ -332,28 +332,11 @@ impl Profiler {
         spans
     }
 
-    /// Has the next marker ring `doorbell`. Returns whether there is nothing to collect now.
+    /// Has the next marker ring `doorbell`. Returns whether a collection has nothing to do now.
     pub(crate) fn ring_on_work(&self, doorbell: &Doorbell) -> bool {
+        // Where few spans are timed, only collecting tells a budget that the load has gone.
         let registry = self.0.lock(&self.0.registry);
-        registry.is_none_or(|mut registry| registry.ring_on_work(doorbell))
-    }
-}
-
-/// Reads back up to `limit` of a lane's markers, and returns how many. It works in batches, so that
-/// other threads' spans get a turn, and calls `after_batch` under the lock after each.
-fn read_back(lane: &Mutex<Lane>, limit: usize, mut after_batch: impl FnMut(&mut Lane)) -> usize {
-    let mut lane = lane.lock();
-    // Markers that are recorded from here on are left, or a busy thread could keep this going.
-    let limit = limit.min(lane.unread());
-    let mut read = 0;
-    loop {
-        let batch = lane.read_back(READ_BATCH.min(limit - read));
-        read += batch;
-        after_batch(&mut lane);
-        if batch < READ_BATCH {
-            return read;
-        }
-        MutexGuard::bump(&mut lane);
+        registry.is_none_or(|it| !self.0.sampler.is_throttled() && it.ring_on_work(doorbell))
     }
 }
 

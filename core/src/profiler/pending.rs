@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::Record;
 use super::batch::Batch;
 use super::labels::Series;
+use super::record::Attachments;
 use crate::backend::{Error, ErrorKind, Result};
 use crate::recorder::{Placement, Timing};
 
@@ -51,6 +52,8 @@ pub(super) struct PendingSpans {
     free: Vec<Slot>,
     /// Those that wait for delivery, in the order in which they ended.
     finished: Vec<Slot>,
+    /// The attachments of lost spans, which whoever read them back drops once it holds no lock.
+    pub(super) orphans: Vec<Attachments>,
     limit: usize,
 }
 
@@ -60,6 +63,7 @@ impl PendingSpans {
             slots: Vec::new(),
             free: Vec::new(),
             finished: Vec::new(),
+            orphans: Vec::new(),
             limit: limit.min(Slot::NONE.index()),
         }
     }
@@ -131,7 +135,8 @@ impl PendingSpans {
     /// Frees the slot of a span that is lost.
     #[cold]
     pub(super) fn discard(&mut self, slot: Slot, cause: ErrorKind) {
-        let span = &mut self[slot];
+        let span = &mut self.slots[slot.index()];
+        self.orphans.extend(span.record.attachments.take());
         span.stage = Stage::Finished;
         span.record.series.lost.increment();
         span.record.clear_extras();
@@ -146,6 +151,7 @@ impl PendingSpans {
         for slot in &self.finished {
             batch.push_from(&mut self.slots[slot.index()].record);
         }
+        batch.orphans.append(&mut self.orphans);
         let delivered = self.finished.len();
         self.free.append(&mut self.finished);
         delivered

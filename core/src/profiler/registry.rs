@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
+use super::doorbell::Sleepers;
 use super::labels::{Labels, Series};
 use super::lane::Lane;
+use super::lane_lock::{LaneLock, SharedLane};
 use super::{Counts, Doorbell, Limits, TrackInfo};
 use crate::backend::{ClockDomain, Error, ErrorKind, Result, Stream, Timestamp};
 use crate::clock::Clock;
 
 const OPERATION: &str = "add a track";
-
-pub(super) type SharedLane = Arc<Mutex<Lane>>;
 
 /// What all tracks of one name on one device share.
 pub(super) struct NamedTrack {
@@ -30,7 +28,7 @@ pub(super) struct Registry {
     settled: Counts,
     settled_error: Option<(Timestamp, Error)>,
     pauses: usize,
-    sleeper: Option<Doorbell>,
+    sleepers: Arc<Sleepers>,
 }
 
 impl Registry {
@@ -99,8 +97,8 @@ impl Registry {
         check_room(self.lanes.len(), limits, "streams")?;
         let mut lane = Lane::new(clock, stream, limits);
         lane.paused = self.pauses > 0;
-        lane.sleeper.clone_from(&self.sleeper);
-        let lane = Arc::new(Mutex::new(lane));
+        lane.sleepers = Some(Arc::clone(&self.sleepers));
+        let lane = LaneLock::new(lane);
         self.lanes.push(Arc::clone(&lane));
         Ok(lane)
     }
@@ -132,7 +130,7 @@ impl Registry {
     pub(super) fn counts(&self) -> Counts {
         let mut counts = self.settled;
         for lane in &self.lanes {
-            counts += lane.lock().counts();
+            counts += lane.counts();
         }
         for series in &self.series {
             let sampled_out = series.sampled_out.get();
@@ -145,7 +143,7 @@ impl Registry {
     pub(super) fn last_error(&self) -> Option<Error> {
         let mut last = self.settled_error.clone();
         for lane in &self.lanes {
-            keep_later(&mut last, lane.lock().last_error());
+            lane.visit(|lane| keep_later(&mut last, lane.last_error()));
         }
         last.map(|(_, error)| error)
     }
@@ -159,13 +157,14 @@ impl Registry {
     }
 
     /// Has the next marker on any lane ring `doorbell`. Returns whether all lanes are idle.
-    pub(super) fn ring_on_work(&mut self, doorbell: &Doorbell) -> bool {
-        self.sleeper = Some(doorbell.clone());
-        self.lanes.iter().all(|lane| {
-            let mut lane = lane.lock();
-            lane.sleeper = lane.is_idle().then(|| doorbell.clone());
+    pub(super) fn ring_on_work(&self, doorbell: &Doorbell) -> bool {
+        self.sleepers.add(doorbell);
+        let arm_if_idle = |lane: &mut Lane| {
+            lane.sleepers = lane.is_idle().then(|| Arc::clone(&self.sleepers));
             lane.is_idle()
-        })
+        };
+        let mut lanes = self.lanes.iter();
+        lanes.all(|lane| lane.visit(arm_if_idle) == Some(true))
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::lane_lock::SharedLane;
 use super::pending::Slot;
-use super::registry::SharedLane;
 use super::{Shared, SpanId};
 use crate::backend::{Result, Stream};
 use crate::clock::Clock;

@@ -14,7 +14,7 @@ use crate::backend::{Error, ErrorKind, Result, Timestamp};
 /// nested spans. A timed span's [weight](super::Record::weight) is one over its chance.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sampling {
-    /// None, and none are counted. A span costs one branch.
+    /// None, and none are counted. A guard costs one branch.
     Off,
     /// All.
     #[default]
@@ -85,6 +85,11 @@ impl Sampler {
     #[inline]
     pub(super) fn is_budgeted(&self) -> bool {
         self.budgeted.load(Ordering::Relaxed)
+    }
+
+    /// Whether a budget is leaving spans out.
+    pub(super) fn is_throttled(&self) -> bool {
+        self.is_budgeted() && self.threshold.load(Ordering::Relaxed) < u32::MAX
     }
 
     /// Charges the budget for a timed span of `weight`, whose markers cost `marker_cost` each. A

@@ -4,9 +4,10 @@ use std::sync::atomic::AtomicU64;
 
 use super::labels::Series;
 use super::lane::NewSpan;
+use super::lane_lock::SharedLane;
 use super::open::Open;
 use super::record::Attachments;
-use super::registry::{NamedTrack, SharedLane};
+use super::registry::NamedTrack;
 use super::route::Route;
 use super::{Shared, Span, SpanId, SpanToken, nesting};
 use crate::backend::{DeviceInfo, ErrorKind, Result, Stream};
@@ -199,11 +200,12 @@ impl TrackState {
         };
 
         let begun = if let Some(lane) = lane {
+            let mut attachments = (!shared.hooks.is_empty()).then(|| self.run_hooks());
             let span = NewSpan {
                 series,
                 parent,
                 weight,
-                attachments: (!shared.hooks.is_empty()).then(|| self.run_hooks()),
+                attachments: &mut attachments,
                 is_timestamp: shape == Shape::Timestamp,
                 follows: previous.map(Open::slot),
             };

@@ -2,11 +2,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Shared;
+use super::lane_lock::SharedLane;
 use super::open::Open;
 use super::pending::Outcome;
-use super::registry::SharedLane;
 use super::track::TrackState;
-use super::{Shared, read_back};
 use crate::backend::{Error, ErrorKind, Result};
 use crate::recorder::{Completion, Timing, poll_until};
 
@@ -56,7 +56,7 @@ impl Completion for Watch {
             _ if self.shared.is_inherited() => Some(Err(Error::new(ErrorKind::Forked, OPERATION))),
             Some((lane, outcome)) => {
                 if outcome.get().is_none() {
-                    read_back(lane, usize::MAX, |_| {});
+                    lane.catch_up();
                 }
                 outcome.get().cloned()
             }
