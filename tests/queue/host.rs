@@ -93,6 +93,52 @@ fn a_task_may_submit_and_wait_but_not_for_its_own_queue() {
 }
 
 #[test]
+fn a_task_may_not_wait_for_itself_or_for_what_its_queue_holds_behind_it() {
+    let (_sim, context) = machine(Config::cuda());
+    for in_order in [true, false] {
+        let builder = profiling(&context).executor(HostJob::run);
+        let queue = if in_order {
+            builder
+        } else {
+            builder.out_of_order()
+        };
+        let queue = queue.build().unwrap();
+        let input = HostEvent::new(&context, "input");
+        let (sender, awaited) = mpsc::channel::<gputick::Event>();
+        let waits = move || {
+            for event in awaited {
+                assert_eq!(kind(event.wait_timeout(MS)), Nested);
+            }
+            Ok(())
+        };
+        let kernel = run(&queue, US, &[]);
+        let task = queue
+            .host_task("print")
+            .after([&input.event()])
+            .submit(waits)
+            .unwrap();
+        kernel.add_follow_up(&task).unwrap();
+        sender.send(task.clone()).unwrap();
+        sender.send(kernel).unwrap();
+        if in_order {
+            sender.send(run(&queue, US, &[])).unwrap();
+        }
+        drop(sender);
+        input.complete();
+        task.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_closure_may_read_the_times_of_an_event_whose_follow_up_is_on_the_host() {
+    let (_sim, context) = machine(Config::cuda());
+    let queue = profiling(&context).build().unwrap();
+    let (kernel, print) = (run(&queue, MS, &[]), HostEvent::new(&context, "print"));
+    kernel.add_follow_up(&print.event()).unwrap();
+    queue.command("reads").submit(|_| kernel.timing()).unwrap();
+}
+
+#[test]
 fn a_task_is_submitted_then_running_then_complete() -> Result<()> {
     let (sim, context) = machine(Config::cuda());
     let ((sender, jobs), (to_task, own_event)) = (mpsc::channel(), mpsc::channel());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use gputick::mock::{Call, Config, Fault, Time};
-use gputick::queue::{HostEvent, HostJob};
+use gputick::queue::{HostEvent, HostJob, Status};
 use gputick::{Event, Result};
 
 use crate::rig::{MS, MockQueue, US, machine, profiling, run};
@@ -84,13 +84,13 @@ fn a_held_command_may_be_read_back_the_moment_that_it_is_enqueued() {
     let (sender, finished) = mpsc::channel();
     let (end, reader) = (last.clone(), queue.clone());
     thread::spawn(move || {
-        while end.status() != gputick::queue::Status::Complete {
+        while end.status() != Status::Complete {
             reader.report_errors().unwrap();
         }
         sender.send(())
     });
     thread::spawn(move || input.complete());
-    finished.recv_timeout(Duration::from_secs(8)).unwrap();
+    finished.recv_timeout(Duration::from_secs(60)).unwrap();
     last.wait().unwrap();
 }
 

@@ -212,7 +212,7 @@ impl Engine {
     /// **Blocks** until everything submitted so far has finished.
     pub(super) fn wait(self: &Arc<Self>, timeout: Duration) -> Result<()> {
         const OPERATION: &str = "wait for a queue";
-        if scope::is_in_task_of(self.info.id) {
+        if scope::task().is_some_and(|task| task.queue == self.info.id) {
             return Err(Error::new(ErrorKind::Nested, OPERATION));
         }
         let ticket = self.with_front(OPERATION, |front| Ok(front.backlog.next_ticket()))?;

@@ -155,7 +155,11 @@ impl HostJob {
         let start = Placement::on_host(now, floors.fold(None, Placement::later));
         self.node.ties.lock().started = Some(start);
         if let Some(body) = self.body.take() {
-            scope::run_task(self.engine.info.id, || catch_panic(RUN, body))?;
+            let task = scope::Task {
+                queue: self.engine.info.id,
+                event: self.node.info.id,
+            };
+            scope::run_task(task, || catch_panic(RUN, body))?;
         }
         Ok(ended_now(&self.node, start))
     }

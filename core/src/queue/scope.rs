@@ -8,15 +8,22 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 
+use super::EventId;
 use crate::backend::{Error, ErrorKind, Result};
 
 type Errands = VecDeque<Box<dyn FnOnce()>>;
 
+/// A host task whose body is running.
+#[derive(Clone, Copy)]
+pub(super) struct Task {
+    pub(super) queue: u64,
+    pub(super) event: EventId,
+}
+
 struct Scope {
     holds_queue: Cell<bool>,
     runs_errands: Cell<bool>,
-    /// The id of the queue whose host task is running.
-    task_of: Cell<Option<u64>>,
+    task: Cell<Option<Task>>,
     errands: RefCell<Errands>,
 }
 
@@ -26,7 +33,7 @@ thread_local! {
         ManuallyDrop::new(Scope {
             holds_queue: Cell::new(false),
             runs_errands: Cell::new(false),
-            task_of: Cell::new(None),
+            task: Cell::new(None),
             errands: RefCell::new(VecDeque::new()),
         })
     };
@@ -93,22 +100,22 @@ pub(super) fn holds_queue() -> bool {
     SCOPE.with(|scope| scope.holds_queue.get())
 }
 
-pub(super) fn is_in_task_of(queue: u64) -> bool {
-    SCOPE.with(|scope| scope.task_of.get() == Some(queue))
+pub(super) fn task() -> Option<Task> {
+    SCOPE.with(|scope| scope.task.get())
 }
 
 /// Runs a host task's body, which must not panic. An executor may do that from within an errand,
 /// and the body's own errands cannot wait for that one to end.
-pub(super) fn run_task<T>(queue: u64, body: impl FnOnce() -> T) -> T {
+pub(super) fn run_task<T>(task: Task, body: impl FnOnce() -> T) -> T {
     SCOPE.with(|scope| {
-        let outer_task = scope.task_of.replace(Some(queue));
+        let outer_task = scope.task.replace(Some(task));
         let was_running = scope.runs_errands.replace(false);
         let mut outer_errands = scope.errands.take();
         let value = body();
         outer_errands.extend(scope.errands.take());
         scope.errands.replace(outer_errands);
         scope.runs_errands.set(was_running);
-        scope.task_of.set(outer_task);
+        scope.task.set(outer_task);
         value
     })
 }

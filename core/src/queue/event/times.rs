@@ -93,7 +93,7 @@ impl Event {
     fn block_for<T>(&self, read: impl Fn(&Self) -> Result<Option<T>>) -> Result<T> {
         match read(self)? {
             Some(value) => Ok(value),
-            None => self.block(Duration::MAX, || read(self)),
+            None => self.block(Duration::MAX, |_| Vec::new(), || read(self)),
         }
     }
 

@@ -16,7 +16,8 @@ impl Event {
     ///
     /// # Errors
     /// The first failure among them, or [`Captured`](ErrorKind::Captured).
-    /// [`Nested`](ErrorKind::Nested) if a command's closure would wait for the host.
+    /// [`Nested`](ErrorKind::Nested) if a command's closure would wait for the host, or a host task
+    /// for itself or for what follows it on an in-order queue.
     pub fn wait(&self) -> Result<()> {
         self.wait_timeout(Duration::MAX)
     }
@@ -26,7 +27,9 @@ impl Event {
     /// # Errors
     /// Those of `wait`, or [`TimedOut`](ErrorKind::TimedOut).
     pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
-        self.block(timeout, || self.try_complete().transpose())
+        self.block(timeout, Self::follow_ups, || {
+            self.try_complete().transpose()
+        })
     }
 
     /// **Blocks** until all of `events` have finished, even if some fail.
@@ -97,16 +100,24 @@ impl Event {
         Some(link.node.failure().cloned().map_or(Ok(()), Err))
     }
 
-    /// Whether it waits for the host, which may need the queue that this thread has locked.
+    /// Whether it waits on the host, for the queue that this thread has locked or the task it runs.
     fn would_deadlock(&self) -> bool {
-        let on_host = |event: &Self| event.link().is_some_and(|link| link.node.is_on_host());
-        scope::holds_queue() && (on_host(self) || self.follow_ups().iter().any(on_host))
+        let Some(link) = self.link().filter(|link| link.node.is_on_host()) else {
+            return false;
+        };
+        let is_behind = |task: scope::Task| {
+            let in_order = self.queue().filter(|queue| queue.in_order);
+            link.node.info.id == task.event || in_order.is_some_and(|it| it.id == task.queue)
+        };
+        scope::holds_queue() || scope::task().is_some_and(is_behind)
     }
 
-    /// **Blocks** until `poll` gives a value or an error, under the queue's observer.
+    /// **Blocks** until `poll` gives a value or an error, under the queue's observer. `others`
+    /// gives the events besides this one that it waits for.
     pub(super) fn block<T>(
         &self,
         timeout: Duration,
+        others: fn(&Self) -> Vec<Self>,
         poll: impl Fn() -> Result<Option<T>>,
     ) -> Result<T> {
         let timed_out = || Error::new(ErrorKind::TimedOut, WAIT);
@@ -117,7 +128,7 @@ impl Event {
             if let Some(value) = poll()? {
                 return Ok(value);
             }
-            if self.would_deadlock() {
+            if self.would_deadlock() || others(self).iter().any(Self::would_deadlock) {
                 return Err(Error::new(ErrorKind::Nested, WAIT));
             }
             let host = link.node.domain.host();
