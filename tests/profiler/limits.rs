@@ -69,6 +69,18 @@ fn labels_past_the_limits_are_dropped_and_known_ones_go_on() {
 }
 
 #[test]
+fn spans_past_the_label_limits_still_count_for_their_track() {
+    let rig = rig_with(|limits| limits.labels = 1);
+    for label in ["first", "second", "third"] {
+        rig.run(label, US);
+    }
+    rig.finish();
+    for row in &rig.profiler.snapshot().rows[..2] {
+        assert_eq!((row.count, row.total.unwrap().basis), (3, Basis::Observed));
+    }
+}
+
+#[test]
 fn tracks_that_come_and_go_stay_within_the_limit() {
     let rig = rig_with(|limits| limits.tracks = 3);
     for _ in 0..100 {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gputick::Sampling;
 use gputick::mock::Config;
 use gputick::profiler::{Basis, Figure};
 
@@ -45,6 +46,22 @@ fn sums_and_extremes_are_exact_and_quantiles_within_a_percent() {
         near(Some(figure), micros * US, 0.01);
     }
     near(row.queue_delay.map(|delay| delay.p50), 50 * US, 0.07);
+}
+
+#[test]
+fn weighted_quantiles_are_estimates_even_if_no_span_was_left_out() {
+    let rig = Rig::new(Config::ideal());
+    for label in (0..100).map(|number| number.to_string()) {
+        rig.profiler.set_sampling(Sampling::All).unwrap();
+        (0..2).for_each(|_| rig.run(&label, US));
+        rig.profiler.set_sampling(Sampling::Rate(0.1)).unwrap();
+        rig.run(&label, MS);
+    }
+    rig.finish();
+    let rows = rig.profiler.snapshot().rows;
+    let whole = rows.iter().find(|row| row.timed == 3).unwrap();
+    assert_eq!(whole.total.unwrap().basis, Basis::Exact);
+    assert_eq!(whole.duration.unwrap().p50.basis, Basis::Estimated);
 }
 
 #[test]

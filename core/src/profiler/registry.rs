@@ -1,6 +1,6 @@
 //! A profiler's contexts, tracks, series and lanes, and the limits on how many there are.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::doorbell::Sleepers;
 use super::labels::{Labels, Series};
@@ -11,11 +11,14 @@ use crate::backend::{ClockDomain, Error, ErrorKind, Result, Stream, Timestamp};
 use crate::clock::Clock;
 
 const OPERATION: &str = "add a track";
+const OVERFLOW_LABEL: &str = "(past the label limits)";
 
 /// What all tracks of one name on one device share.
 pub(super) struct NamedTrack {
     pub(super) info: Arc<TrackInfo>,
     pub(super) labels: Labels,
+    /// Counts the spans whose labels got no series.
+    overflow: OnceLock<Arc<Series>>,
 }
 
 #[derive(Default)]
@@ -23,6 +26,8 @@ pub(super) struct Registry {
     clocks: Vec<Arc<Clock>>,
     tracks: foldhash::HashMap<(&'static str, u32, Box<str>), Arc<NamedTrack>>,
     pub(super) series: Vec<Arc<Series>>,
+    /// How many of the series are labels' own.
+    labels: usize,
     pub(super) lanes: Vec<SharedLane>,
     /// The counts of lanes that are gone, and of spans that never reached one.
     settled: Counts,
@@ -66,25 +71,38 @@ impl Registry {
                 device: device.clone(),
             }),
             labels: Labels::default(),
+            overflow: OnceLock::new(),
         });
         self.tracks.insert(key, Arc::clone(&track));
         Ok(track)
     }
 
-    /// The series of `label` on `track`, made now if the limits allow.
+    /// The series of `label` on `track`, made now if the limits allow. If they do not, a span is
+    /// counted as dropped.
     pub(super) fn series<'a>(
         &mut self,
         track: &'a NamedTrack,
         label: &str,
         limits: &Limits,
     ) -> Option<&'a Arc<Series>> {
-        track.labels.get_or_insert(label, || {
-            let index = self.series.len();
-            let fits = index < limits.labels && label.len() <= limits.label_bytes;
-            let series = fits.then(|| Series::new(label, &track.info, index))?;
-            self.series.push(Arc::clone(&series));
-            Some(series)
-        })
+        let series = track.labels.get_or_insert(label, || {
+            let fits = self.labels < limits.labels && label.len() <= limits.label_bytes;
+            self.labels += usize::from(fits);
+            fits.then(|| self.add_series(track, label))
+        });
+        if series.is_none() {
+            let overflow = track
+                .overflow
+                .get_or_init(|| self.add_series(track, OVERFLOW_LABEL));
+            self.count_dropped(overflow);
+        }
+        series
+    }
+
+    fn add_series(&mut self, track: &NamedTrack, label: &str) -> Arc<Series> {
+        let series = Series::new(label, &track.info, self.series.len());
+        self.series.push(Arc::clone(&series));
+        series
     }
 
     pub(super) fn add_lane(
@@ -122,7 +140,8 @@ impl Registry {
     }
 
     /// Counts a span for which there was no room.
-    pub(super) fn count_dropped(&mut self) {
+    pub(super) fn count_dropped(&mut self, series: &Series) {
+        series.lost.increment();
         self.settled.begun += 1;
         self.settled.dropped += 1;
     }

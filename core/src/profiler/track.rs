@@ -167,11 +167,7 @@ impl TrackState {
     #[cold]
     fn add_series(&self, label: &str) -> Option<&Arc<Series>> {
         let mut registry = self.shared.registry.lock();
-        let series = registry.series(&self.named, label, &self.shared.limits);
-        if series.is_none() {
-            registry.count_dropped();
-        }
-        series
+        registry.series(&self.named, label, &self.shared.limits)
     }
 
     #[inline(never)]
@@ -211,8 +207,7 @@ impl TrackState {
             };
             lane.lock().begin(span, shared)
         } else {
-            shared.registry.lock().count_dropped();
-            series.lost.increment();
+            shared.registry.lock().count_dropped(series);
             None
         };
         begun.map_or(Open::untimed(weight), |(slot, id)| {

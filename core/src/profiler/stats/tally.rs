@@ -72,6 +72,15 @@ impl Tally {
         }
     }
 
+    /// Histograms are weighted, so they are estimates even if chance left no span out.
+    fn quantile_basis(&self) -> Basis {
+        if self.weight > self.timed as f64 {
+            Basis::Estimated
+        } else {
+            self.basis()
+        }
+    }
+
     /// A figure of the timed spans that says nothing of the others.
     pub(super) fn observed(&self, nanos: u64) -> Option<Figure> {
         let basis = if self.timed == self.count() {
@@ -102,11 +111,11 @@ impl Tally {
     }
 
     pub(super) fn durations(&self) -> Option<Quantiles> {
-        self.durations.quantiles(self.basis())
+        self.durations.quantiles(self.quantile_basis())
     }
 
     pub(super) fn delays(&self) -> Option<Quantiles> {
-        self.delays.quantiles(self.basis())
+        self.delays.quantiles(self.quantile_basis())
     }
 }
 
