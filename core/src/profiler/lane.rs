@@ -25,7 +25,7 @@ pub(super) struct NewSpan<'a> {
     pub(super) parent: Option<SpanId>,
     pub(super) weight: f32,
     /// Left where they are if the span is refused, to be dropped once the lane is unlocked.
-    pub(super) attachments: &'a mut Option<Attachments>,
+    pub(super) attachments: Option<Attachments>,
     pub(super) is_timestamp: bool,
     /// The span that ends on its start marker.
     pub(super) follows: Option<Slot>,
@@ -82,7 +82,11 @@ impl Lane {
 
     /// Begins `span`, or else counts why not. Either way, the span that it follows ends.
     #[inline]
-    pub(super) fn begin(&mut self, span: NewSpan<'_>, shared: &Shared) -> Option<(Slot, SpanId)> {
+    pub(super) fn begin(
+        &mut self,
+        span: &mut NewSpan<'_>,
+        shared: &Shared,
+    ) -> Option<(Slot, SpanId)> {
         self.counts.begun += 1;
         let Some(slot) = self.spans.take_slot(span.series) else {
             span.series.lost.increment();

@@ -196,16 +196,15 @@ impl TrackState {
         };
 
         let begun = if let Some(lane) = lane {
-            let mut attachments = (!shared.hooks.is_empty()).then(|| self.run_hooks());
-            let span = NewSpan {
+            let mut span = NewSpan {
                 series,
                 parent,
                 weight,
-                attachments: &mut attachments,
+                attachments: (!shared.hooks.is_empty()).then(|| self.run_hooks()),
                 is_timestamp: shape == Shape::Timestamp,
                 follows: previous.map(Open::slot),
             };
-            lane.lock().begin(span, shared)
+            lane.lock().begin(&mut span, shared)
         } else {
             shared.registry.lock().count_dropped(series);
             None
