@@ -1,7 +1,7 @@
 //! Counts what becomes of spans, which the SDK's batch processor keeps to itself.
 //!
-//! A [`Gate`] before the processor admits no more than its queue holds, so the processor drops
-//! nothing, and a [`Counted`] exporter behind it notes how each batch fared.
+//! An [`Admission`] before the processor lets in no more than its queue holds, so the processor
+//! drops nothing, and a [`Counted`] exporter behind it notes how each batch fared.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,13 +33,13 @@ pub struct Delivery {
 }
 
 #[derive(Debug)]
-pub(super) struct Gate {
+pub(super) struct Admission {
     processor: BatchSpanProcessor,
     capacity: u64,
     delivery: Arc<Mutex<Delivery>>,
 }
 
-impl Gate {
+impl Admission {
     pub(super) fn new(
         exporter: impl SpanExporter + 'static,
         capacity: usize,
@@ -58,7 +58,7 @@ impl Gate {
     }
 }
 
-impl SpanProcessor for Gate {
+impl SpanProcessor for Admission {
     fn on_start(&self, _: &mut Span, _: &Context) {}
 
     fn on_end(&self, span: SpanData) {

@@ -35,8 +35,8 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider, SpanExporter};
 use parking_lot::Mutex;
 
+use self::delivery::Admission;
 pub use self::delivery::Delivery;
-use self::delivery::Gate;
 use crate::Export;
 
 /// The wall clock has been set if it moves this far against the monotonic one. Less is the noise of
@@ -85,7 +85,7 @@ impl OtlpExporter {
         let delivery = Arc::default();
         let mut provider = SdkTracerProvider::builder()
             .with_resource(attributes::resource())
-            .with_span_processor(Gate::new(transport, settings::queue_size(), &delivery));
+            .with_span_processor(Admission::new(transport, settings::queue_size(), &delivery));
         if settings::is_disabled() {
             provider = provider.with_sampler(Sampler::AlwaysOff);
         }
