@@ -37,8 +37,20 @@ struct Placement {
 }
 
 impl Timers {
-    /// Microseconds of 200 gated kernels, by gputick and by the baseline.
+    /// Microseconds of 4,000 gated kernels each, by gputick and by the baseline.
     fn durations(&self) -> Outcome<[Vec<f64>; 2]> {
+        // The first batch wakes the device.
+        self.batch()?;
+        let mut all = [Vec::new(), Vec::new()];
+        for _ in 0..20 {
+            for (all, batch) in all.iter_mut().zip(self.batch()?) {
+                all.extend(batch);
+            }
+        }
+        Ok(all)
+    }
+
+    fn batch(&self) -> Outcome<[Vec<f64>; 2]> {
         let gate = self.stream.gate(PATIENCE)?;
         for _ in 0..200 {
             let _span = self.track.span("kernel");

@@ -50,9 +50,11 @@ fn launch(stream: &impl Stream, work: Duration) {
 }
 
 /// The host's time for one batch, apart from the wait for the device.
-fn host_nanos(method: &mut dyn Method, stream: &CudaStream, work: Duration) -> f64 {
+fn host_nanos(method: &mut dyn Method, together: &Barrier, work: Duration) -> f64 {
     let enqueuing = nanos_of(|| method.enqueue(work));
-    method.own_stream().unwrap_or(stream).synchronize().unwrap();
+    together.wait();
+    driver::synchronize_context();
+    together.wait();
     enqueuing + nanos_of(|| method.read())
 }
 
@@ -80,7 +82,7 @@ impl Costs {
         context: &CudaContext,
         threads: usize,
         rounds: usize,
-        batch_nanos: impl Fn(&mut dyn Method, &CudaStream) -> f64 + Sync,
+        batch_nanos: impl Fn(&mut dyn Method, &CudaStream, &Barrier) -> f64 + Sync,
     ) -> Self {
         let barrier = Barrier::new(threads);
         let on_thread = || {
@@ -94,7 +96,7 @@ impl Costs {
                     let mut method = (entries[index].make)(&stream);
                     let batches = [(); WARM_UP_BATCHES + BATCHES].map(|()| {
                         barrier.wait();
-                        batch_nanos(&mut *method, &stream)
+                        batch_nanos(&mut *method, &stream, &barrier)
                     });
                     barrier.wait();
                     nanos[index] = median(&batches[WARM_UP_BATCHES..]);
@@ -184,13 +186,13 @@ fn main() -> Outcome {
     let _clock = Clock::of(&context)?;
     for (kernels, work) in KERNELS {
         if report.section(&format!("host cost, {kernels} kernels")) {
-            Costs::measure(&context, 1, 25, |method, stream| {
-                host_nanos(method, stream, work)
+            Costs::measure(&context, 1, 25, |method, _, together| {
+                host_nanos(method, together, work)
             })
             .report_host(&mut report);
         }
         if report.section(&format!("device cost, {kernels} kernels")) {
-            Costs::measure(&context, 1, 4, |method, stream| {
+            Costs::measure(&context, 1, 4, |method, stream, _| {
                 device_nanos(method, stream, work)
             })
             .report_shares(&mut report, |targets| targets.device);
@@ -198,8 +200,8 @@ fn main() -> Outcome {
     }
     for threads in [4, 8] {
         if report.section(&format!("{threads} threads: cost to each, empty kernels")) {
-            Costs::measure(&context, threads, 3, |method, stream| {
-                host_nanos(method, stream, Duration::ZERO)
+            Costs::measure(&context, threads, 3, |method, _, together| {
+                host_nanos(method, together, Duration::ZERO)
             })
             .report_shares(&mut report, |targets| targets.threaded);
         }

@@ -32,6 +32,11 @@ pub(crate) fn get_current_context() {
     check(unsafe { sys::cuCtxGetCurrent(&mut ptr::null_mut()) });
 }
 
+pub(crate) fn synchronize_context() {
+    // SAFETY: the call has no preconditions.
+    check(unsafe { sys::cuCtxSynchronize() });
+}
+
 /// A timed event of the current context.
 pub(crate) struct BareEvent(CUevent);
 
