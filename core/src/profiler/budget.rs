@@ -17,12 +17,17 @@ const PLANNED: f64 = 0.7;
 const RESERVED: f64 = 0.1;
 /// What it costs to count a span that is sampled out, in nanoseconds.
 const COUNTING_COST: f64 = 20.0;
-/// What a timed span costs beyond its markers, in nanoseconds. A rare one finds the caches cold.
-const READING_COST: f64 = 1_500.0;
+/// What a timed span costs beyond its markers, mostly to read it back, in nanoseconds.
+const READING_COST: f64 = 500.0;
+/// What it costs besides after [`COLD_AFTER`] with no other, when the driver's code for events has
+/// left the caches. Some of that falls on later launches, where it cannot be measured.
+const COLD_COST: f64 = 12_000.0;
+const COLD_AFTER: f64 = 4e6;
 
 pub(super) struct Budget {
     share: f64,
     updated: Option<Timestamp>,
+    last_timed: Timestamp,
     /// Decayed sums, of time, of spans, and of the cost of timing them all.
     window: f64,
     spans: f64,
@@ -34,6 +39,7 @@ impl Budget {
         Self {
             share,
             updated: None,
+            last_timed: Timestamp::ZERO,
             // A little credit, so that the first span does not look like an endless burst.
             window: MEMORY / 10.0,
             spans: 0.0,
@@ -47,7 +53,11 @@ impl Budget {
         let kept = (-((now - *updated).as_nanos() as f64) / MEMORY).exp();
         *updated = now.max(*updated);
 
-        let span_cost = 2.0 * marker_cost.as_nanos() as f64 + READING_COST;
+        let coldness = ((now - self.last_timed).as_nanos() as f64 / COLD_AFTER).min(1.0);
+        if weight > 0.0 {
+            self.last_timed = now;
+        }
+        let span_cost = 2.0 * marker_cost.as_nanos() as f64 + READING_COST + coldness * COLD_COST;
         self.window = self.window * kept + MEMORY * (1.0 - kept);
         self.spans = self.spans * kept + weight;
         self.full_cost = self.full_cost * kept + weight * span_cost;

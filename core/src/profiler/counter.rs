@@ -25,13 +25,17 @@ impl Counter {
 
     #[inline]
     fn increment_as(&self, thread: usize) {
-        let owner = self.owner.load(Relaxed);
-        if owner == thread {
+        if self.owner.load(Relaxed) == thread {
             self.by_owner
                 .store(self.by_owner.load(Relaxed) + 1, Relaxed);
-            return;
+        } else {
+            self.increment_as_other(thread);
         }
-        if owner == 0 {
+    }
+
+    #[inline(never)]
+    fn increment_as_other(&self, thread: usize) {
+        if self.owner.load(Relaxed) == 0 {
             // If another thread wins, this one is simply among the others.
             let _ = self.owner.compare_exchange(0, thread, Relaxed, Relaxed);
         }

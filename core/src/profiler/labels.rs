@@ -3,6 +3,8 @@
 //! A span that is sampled out does little else, and under a 1% budget it has some 30 ns to do it
 //! in. So the table is a hash trie that only grows, whose slots are each written once.
 
+#![allow(clippy::inline_always, reason = "a literal label folds away")]
+
 use std::hash::{BuildHasher, Hasher};
 use std::sync::{Arc, OnceLock};
 
@@ -50,7 +52,7 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, label: &str) -> Option<&Arc<Series>> {
         self.find(label, self.hash(label)).ok()
     }
@@ -74,7 +76,7 @@ impl Labels {
         Some(&vacant.get_or_init(|| node).series)
     }
 
-    #[inline]
+    #[inline(always)]
     fn hash(&self, label: &str) -> u64 {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(label.as_bytes());
@@ -82,7 +84,7 @@ impl Labels {
     }
 
     /// The series, or else the slot where it belongs.
-    #[inline]
+    #[inline(always)]
     fn find(&self, label: &str, hash: u64) -> Result<&Arc<Series>, &Slot> {
         let (mut slots, mut path) = (&self.roots, hash);
         loop {

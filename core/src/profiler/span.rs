@@ -1,5 +1,9 @@
 //! The two handles to an open span: a guard, and a token.
 
+// At the call site a literal label is hashed and compared with a few instructions, and a span that
+// is sampled out makes no call. That is most of what lets a 1% budget hold on a host-bound stream.
+#![allow(clippy::inline_always)]
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -22,7 +26,7 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(track: &'a TrackState, label: &str) -> Self {
         Self {
             track,
@@ -44,7 +48,7 @@ impl<'a> Span<'a> {
     }
 
     /// Ends the span and begins its sibling on the same marker, which halves the cost.
-    #[inline]
+    #[inline(always)]
     pub fn next(mut self, label: &str) -> Self {
         if self.open.is_some() || !self.track.is_off() {
             self.open = enter(self.track, label, self.open.take());
@@ -94,7 +98,7 @@ impl Drop for Span<'_> {
 }
 
 /// Begins a guard's span, in place of `previous` if there is one.
-#[inline(never)]
+#[inline(always)]
 fn enter(track: &TrackState, label: &str, previous: Option<Open>) -> Option<Open> {
     let key = track.profiler_key();
     if let Some(previous) = previous {
@@ -105,7 +109,7 @@ fn enter(track: &TrackState, label: &str, previous: Option<Open>) -> Option<Open
     Some(open)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn exit(track: &TrackState, open: Open, give_up: Option<ErrorKind>) {
     nesting::exit(track.profiler_key(), open);
     track.end(open, give_up);

@@ -53,7 +53,8 @@ impl Track {
     /// Begins a span, which covers what is enqueued on the stream until the guard is dropped.
     ///
     /// Until then, the profiler's spans that begin on this thread are nested in it.
-    #[inline]
+    #[allow(clippy::inline_always, reason = "a literal label folds away")]
+    #[inline(always)]
     pub fn span(&self, label: &str) -> Span<'_> {
         Span::begin(&self.0, label)
     }
