@@ -8,6 +8,8 @@
 use std::hash::{BuildHasher, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use super::TrackInfo;
 use super::counter::Counter;
 
@@ -37,24 +39,27 @@ impl Series {
     }
 }
 
-type Slot = OnceLock<Box<Node>>;
+/// One level of the trie. Nodes and short labels lie in place, because a launch leaves the nearest
+/// cache cold, and each pointer to follow is then a miss.
+type Level = [OnceLock<Node>; 1 << BITS];
 
 struct Node {
-    hash: u64,
+    label: SmallVec<[u8; 24]>,
     series: Arc<Series>,
-    children: [Slot; 1 << BITS],
+    children: OnceLock<Box<Level>>,
 }
 
 #[derive(Default)]
 pub(super) struct Labels {
     hasher: foldhash::fast::RandomState,
-    roots: [Slot; 1 << BITS],
+    top: Level,
 }
 
 impl Labels {
     #[inline(always)]
     pub(super) fn get(&self, label: &str) -> Option<&Arc<Series>> {
-        self.find(label, self.hash(label)).ok()
+        self.find(label, |node| node.children.get().map(|level| &**level))?
+            .ok()
     }
 
     /// The series for `label`, which `create` makes if there is none. Callers must take turns.
@@ -63,37 +68,38 @@ impl Labels {
         label: &str,
         create: impl FnOnce() -> Option<Arc<Series>>,
     ) -> Option<&Arc<Series>> {
-        let hash = self.hash(label);
-        let vacant = match self.find(label, hash) {
-            Ok(series) => return Some(series),
-            Err(vacant) => vacant,
-        };
-        let node = Box::new(Node {
-            hash,
-            series: create()?,
-            children: Default::default(),
-        });
-        Some(&vacant.get_or_init(|| node).series)
+        self.get(label).or_else(|| {
+            let series = create()?;
+            let slot = self
+                .find(label, |node| Some(node.children.get_or_init(Box::default)))?
+                .err()?;
+            let node = Node {
+                label: label.as_bytes().into(),
+                series,
+                children: OnceLock::new(),
+            };
+            Some(&slot.get_or_init(|| node).series)
+        })
     }
 
+    /// The series of `label`, or else the empty slot where it belongs.
     #[inline(always)]
-    fn hash(&self, label: &str) -> u64 {
+    fn find<'a>(
+        &'a self,
+        label: &str,
+        descend: impl Fn(&'a Node) -> Option<&'a Level>,
+    ) -> Option<Result<&'a Arc<Series>, &'a OnceLock<Node>>> {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(label.as_bytes());
-        hasher.finish()
-    }
-
-    /// The series, or else the slot where it belongs.
-    #[inline(always)]
-    fn find(&self, label: &str, hash: u64) -> Result<&Arc<Series>, &Slot> {
-        let (mut slots, mut path) = (&self.roots, hash);
+        let (mut level, mut path) = (&self.top, hasher.finish());
         loop {
-            let slot = &slots[path as usize % slots.len()];
-            let node = slot.get().ok_or(slot)?;
-            if node.hash == hash && *node.series.label == *label {
-                return Ok(&node.series);
+            let slot = &level[path as usize % level.len()];
+            match slot.get() {
+                Some(node) if *node.label == *label.as_bytes() => return Some(Ok(&node.series)),
+                Some(node) => level = descend(node)?,
+                None => return Some(Err(slot)),
             }
-            (slots, path) = (&node.children, path.rotate_right(BITS));
+            path = path.rotate_right(BITS);
         }
     }
 }
