@@ -37,6 +37,8 @@ const TEN_SPANS: Load = Load {
 };
 
 impl Load {
+    /// Not inlined, so that bare and profiled blocks run the same code at the same addresses.
+    #[inline(never)]
     fn step(self, stream: &CudaStream, track: Option<&Track>) {
         for _ in 0..self.kernels {
             let _span = track.map(|track| track.span("kernel"));
@@ -85,18 +87,19 @@ pub(crate) fn run(report: &mut Report, context: &CudaContext) -> Outcome {
     for (load, sampling, setting) in [
         (DEVICE_BOUND, budget, "1% budget"),
         (HOST_BOUND, budget, "1% budget"),
+        (HOST_BOUND, Sampling::Off, "switched off"),
         (TEN_SPANS, Sampling::All, "all timed"),
     ] {
         let profiler = Profiler::builder(context).sampling(sampling).build()?;
         let track = profiler.track("bench", &stream)?;
-        let (percent, error) = load.slowdown(&stream, 400, || {
+        let (percent, error) = load.slowdown(&stream, 1_000, || {
             nanos_of(|| {
                 load.step(&stream, Some(&track));
                 profiler.collect();
             })
         });
         let counts = profiler.counts();
-        let timed = counts.delivered as f64 / counts.begun as f64 * 100.0;
+        let timed = counts.delivered as f64 / counts.begun.max(1) as f64 * 100.0;
         let cells = [
             ("%", percent, Some(1.0)),
             ("% standard error", error, None),
