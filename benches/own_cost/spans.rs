@@ -1,8 +1,10 @@
 //! The profiler's own time per span, recorded and collected.
 
 use std::hint::black_box;
+use std::sync::Mutex;
 use std::time::Duration;
 
+use gputick::backend::{HostClock, SystemClock};
 use gputick::{AnyContext, Collector, Completion, Context, Profiler, Sampling, Track};
 
 use crate::null::Null;
@@ -52,7 +54,26 @@ fn separate(tracks: &[Track], spans: usize) {
     }
 }
 
+/// What a span cannot do without: a read of the host's clock, and its lane's lock at each marker.
+fn floor(markers: usize) -> f64 {
+    let lock = Mutex::new(0_u64);
+    quickest(BATCH, || {
+        for _ in 0..BATCH {
+            black_box(SystemClock.now());
+            (0..markers).for_each(|_| *black_box(&lock).lock().unwrap() += 1);
+        }
+    })
+}
+
 pub(crate) fn interfaces(report: &mut Report) {
+    report.row(
+        "floor: a clock read and two locks",
+        &[("ns", floor(2), None)],
+    );
+    report.row(
+        "floor: a clock read and one lock",
+        &[("ns", floor(1), None)],
+    );
     let null = Null::new();
     let mut row = |name, target, sampling, make: &dyn Fn(&Track)| {
         let nanos = cost(&null, sampling, 1, BATCH, |tracks| make(&tracks[0]));
