@@ -13,6 +13,8 @@ mod devices;
 mod faults;
 mod limits;
 mod memory;
+mod placement;
+mod probes;
 mod promises;
 mod rig;
 mod sampling;

@@ -11,6 +11,7 @@ mod faults;
 mod graphs;
 mod host;
 mod memory;
+mod placement;
 mod rig;
 mod sharing;
 mod spy;

@@ -98,11 +98,6 @@ impl Drift {
     /// describes. Equally, bounds on the drift at either end of `nanos` whose mean this is.
     #[inline]
     pub(crate) fn over(self, nanos: i64) -> Self {
-        let far = self.at_distance(nanos);
-        // Drift that reaches its absolute limit may stay there for most of the way.
-        if far.lowest == -MAX_DRIFT || far.highest == MAX_DRIFT {
-            return far;
-        }
         self.at_distance(nanos / 2)
     }
 
@@ -120,5 +115,77 @@ impl Drift {
     #[inline]
     pub(crate) fn width(self) -> Rate {
         self.highest - self.lowest
+    }
+}
+
+#[cfg(test)]
+impl Drift {
+    pub(crate) fn from_ppm([lowest, best, highest]: [f64; 3]) -> Self {
+        Self {
+            lowest: Rate::from_ppm(lowest),
+            best: Rate::from_ppm(best),
+            highest: Rate::from_ppm(highest),
+        }
+    }
+
+    /// To the nearest hundredth.
+    pub(crate) fn as_ppm(self) -> [f64; 3] {
+        [self.lowest, self.best, self.highest].map(|rate| (rate.as_ppm() * 100.0).round() / 100.0)
+    }
+}
+
+#[cfg(test)]
+#[expect(clippy::float_cmp, reason = "the values are rounded")]
+mod tests {
+    use super::*;
+
+    const SECOND: i64 = 1_000_000_000;
+
+    #[test]
+    fn a_share_is_rounded_to_the_nearest_whole() {
+        let shares = [1_499, 1_501, -1_499, -1_501].map(|it| Rate::from_ppm(1_000.0).of(it));
+        assert_eq!(shares, [1, 2, -1, -2]);
+    }
+
+    #[test]
+    fn a_rate_saturates_at_the_whole() {
+        assert_eq!(Rate::from_ppm(f64::INFINITY).of(1 << 60), 1 << 60);
+        assert_eq!(Rate::from_ppm(-3e6).as_ppm(), -1e6);
+    }
+
+    #[test]
+    fn rates_combine_as_numbers_do() {
+        let (one, other) = (Rate::from_ppm(30.0), Rate::from_ppm(8.0));
+        let results = [one + other, one - other, -one, one.midpoint(other)];
+        assert_eq!(results.map(|it| it.of(1_000_000)), [38, 22, -30, 19]);
+    }
+
+    #[test]
+    fn bounds_widen_by_ten_ppm_a_second_and_those_on_a_mean_by_half_that() {
+        let drift = Drift::from_ppm([90.0, 100.0, 120.0]);
+        for nanos in [2 * SECOND, -2 * SECOND] {
+            assert_eq!(drift.at_distance(nanos).as_ppm(), [70.0, 100.0, 140.0]);
+            assert_eq!(drift.over(nanos).as_ppm(), [80.0, 100.0, 130.0]);
+        }
+    }
+
+    #[test]
+    fn bounds_cross_the_whole_range_in_a_hundred_seconds_and_stop_there() {
+        assert_eq!(Drift::UNKNOWN.as_ppm(), [-500.0, 0.0, 500.0]);
+        let fastest = Drift::from_ppm([500.0; 3]);
+        assert!(fastest.at_distance(99 * SECOND).lowest > -MAX_DRIFT);
+        for nanos in [100 * SECOND, 1 << 60, -1 << 60] {
+            let far = fastest.at_distance(nanos);
+            assert_eq!((far.lowest, far.highest), (-MAX_DRIFT, MAX_DRIFT));
+        }
+    }
+
+    #[test]
+    fn an_intersection_keeps_the_first_guess_as_far_as_it_can() {
+        let drift = Drift::from_ppm([10.0, 20.0, 40.0]);
+        let within = |other| drift.within(Drift::from_ppm(other)).map(Drift::as_ppm);
+        assert_eq!(within([0.0, 0.0, 30.0]), Some([10.0, 20.0, 30.0]));
+        assert_eq!(within([40.0, 50.0, 60.0]), Some([40.0; 3]));
+        assert_eq!(within([41.0, 50.0, 60.0]), None);
     }
 }

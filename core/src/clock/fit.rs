@@ -202,6 +202,58 @@ mod tests {
     }
 
     #[test]
+    fn the_hosts_clock_bridges_a_jump() {
+        let (mut fit, before, last) = settled();
+        let tie = fit.add(bracket(last + PERIOD, 3_000, 3_000), exactly(1 << 60));
+        assert_eq!(tie.device_nanos, before.device_nanos + PERIOD - 3_000);
+    }
+
+    #[test]
+    #[expect(clippy::float_cmp, reason = "the values are rounded")]
+    fn two_ties_bound_the_drift_by_their_widths_and_the_rounding_between() {
+        let mut fit = Fit::new();
+        let second = Elapsed::from_millis(1_000.0).unwrap();
+        fit.add(bracket(1_000_000, 3_000, 3_000), second);
+        fit.add(bracket(1_001_100_000, 3_000, 3_000), second);
+        let tie = fit.add(bracket(2_001_200_000, 3_000, 3_000), second);
+        // 100 ppm, with 6,239 ns of error in the second, and 5 ppm of change.
+        assert_eq!(tie.drift.as_ppm(), [88.76, 100.0, 111.24]);
+    }
+
+    #[test]
+    fn ties_less_than_a_millisecond_apart_say_nothing_of_drift() {
+        for (gap, known) in [(0, false), (MIN_SPACING - 1, false), (MIN_SPACING, true)] {
+            let mut fit = Fit::new();
+            fit.add(bracket(1_000_000, 10, 10), exactly(0));
+            let tie = fit.add(bracket(1_000_000 + gap, 10, 10), exactly(gap));
+            assert_eq!(tie.drift != Drift::UNKNOWN, known, "{gap}");
+        }
+    }
+
+    #[test]
+    fn the_history_keeps_the_newest_ties_that_are_a_millisecond_apart() {
+        let (mut fit, _, mut truth) = settled();
+        for (gap, oldest) in [(MIN_SPACING - 1, 36), (MIN_SPACING, 37)] {
+            truth += gap;
+            fit.add(bracket(truth, 3_000, 3_000), exactly(gap));
+            assert_eq!(fit.ties.len(), HISTORY);
+            assert_eq!(fit.ties[0].device_nanos, oldest * PERIOD);
+        }
+    }
+
+    #[test]
+    fn the_width_at_a_time_is_that_of_a_placement_there() {
+        let (_, tie, truth) = settled();
+        for nanos in [-2_000_000_000, 0, PERIOD] {
+            let placed = tie.place(exactly(nanos));
+            assert_eq!(
+                (placed.width() - tie.width_at(truth + nanos)).div_euclid(4),
+                0
+            );
+        }
+    }
+
+    #[test]
     fn bounds_hold_for_drift_that_changes_as_fast_as_allowed() {
         let (_, tie, truth) = settled();
         for seconds in [-300.0_f64, -1.0, 0.05, 1.0, 30.0, 300.0] {

@@ -62,9 +62,10 @@ pub struct Clock {
 pub struct ClockReading {
     /// The host's clock.
     pub host: Timestamp,
-    /// The device's clock, counted from the [`Clock`]'s first probe.
+    /// The device's clock, counted from the [`Clock`]'s first probe. It is a sum of the driver's
+    /// rounded readings, so the difference between two may be off by 0.25 ppm of its length.
     pub device: Duration,
-    /// The bound on the offset between the two.
+    /// The bound on the offset between the two, apart from that rounding.
     pub uncertainty: Duration,
     /// How much faster the device's clock runs, in parts per million.
     pub drift_ppm: f64,

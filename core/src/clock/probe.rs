@@ -146,3 +146,24 @@ fn fresh_for(tie: &Tie) -> Duration {
     Duration::from_nanos((growth as f64 * 1e6 / tie.drift.width().as_ppm()) as u64)
         .clamp(MIN_PERIOD, MAX_PERIOD)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::clock::Drift;
+
+    #[test]
+    fn a_base_is_fresh_until_its_bounds_have_grown_by_a_microsecond_or_a_sixth() {
+        let micros = |width, drift_width| {
+            let mut tie = Tie::UNTIED;
+            tie.time.latest = width;
+            tie.drift = Drift::from_ppm([0.0, 0.0, drift_width]);
+            (fresh_for(&tie).as_secs_f64() * 1e6).round() as u64
+        };
+        assert_eq!(
+            [micros(3_000, 25.0), micros(12_000, 25.0)],
+            [40_000, 80_000]
+        );
+        assert_eq!([micros(3_000, 1e3), micros(3_000, 0.0)], [2_000, 100_000]);
+    }
+}

@@ -7,6 +7,8 @@ mod bases;
 mod ordering;
 mod placed;
 mod placer;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod wait;
 

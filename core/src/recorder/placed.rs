@@ -141,3 +141,131 @@ impl Placed {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: i64 = 1_000_000_000;
+    const MS: i64 = 1_000_000;
+
+    /// A marker at [`START`], `behind` the best guess of bounds of ±3 µs, with a drift of 100 ppm.
+    fn marker(behind: i64, drift_error: f64) -> Placed {
+        let best = START + behind;
+        let bounds = Estimate::new(best - 3_000, best, best + 3_000);
+        let drift = Drift::from_ppm([100.0 - drift_error, 100.0, 100.0 + 2.0 * drift_error]);
+        let mut marker = Placed::new(bounds, drift, Source::Clock);
+        marker.time = START;
+        marker
+    }
+
+    fn striding(behind: i64, drift_error: f64) -> Placed {
+        let mut marker = marker(behind, drift_error);
+        marker.begin_stride();
+        marker
+    }
+
+    fn stride(marker: &mut Placed, hop: i64) -> bool {
+        marker.stride(hop, true, |_, _| true)
+    }
+
+    #[test]
+    fn the_uncertainty_reaches_a_tick_past_the_further_bound() {
+        let placement = marker(500, 1.0).placement(32);
+        assert_eq!(placement.time.as_nanos() as i64, START);
+        assert_eq!(placement.uncertainty, 3_532);
+    }
+
+    #[test]
+    fn a_hop_leans_a_little_toward_the_guess_and_more_when_astray() {
+        // The guess's lead on the plain reading, and the correction to a hop of a millisecond.
+        for (behind, correction) in [
+            (105, 105),
+            (4_000, 110),
+            (-4_000, 90),
+            (4_001, 600),
+            (-4_001, -400),
+        ] {
+            let mut last = marker(0, 1.0);
+            last.time -= MS;
+            let mut next = marker(behind, 1.0);
+            next.follow(&last, MS);
+            assert_eq!(next.time - START, correction, "{behind}");
+        }
+    }
+
+    #[test]
+    fn fractions_of_a_nanosecond_carry_from_hop_to_hop() {
+        let mut last = marker(0, 1.0);
+        for hops in 1..=10 {
+            let mut next = marker(hops * 5_000 + 2_000, 1.0);
+            next.follow(&last, 5_000);
+            last = next;
+        }
+        // Each hop gains 0.55 ns.
+        assert_eq!(last.time - START, 50_005);
+    }
+
+    #[test]
+    fn a_stride_carries_fractions_only_inside_a_span() {
+        for (in_span, gained) in [(true, 7), (false, 0)] {
+            let mut marker = striding(0, 1.0);
+            for _ in 0..10 {
+                assert!(marker.stride(7_500, in_span, |_, _| true));
+            }
+            assert_eq!(marker.time - START, 75_000 + gained);
+        }
+    }
+
+    #[test]
+    fn a_stride_leans_only_if_the_guess_is_beyond_its_own_error() {
+        for (behind, correction) in [
+            (64, 10),
+            (-64, 10),
+            (65, 11),
+            (-65, 9),
+            (4_001, 60),
+            (-4_001, -40),
+        ] {
+            let mut marker = striding(behind, 1.0);
+            assert!(stride(&mut marker, 100_001));
+            assert_eq!(marker.time - START, 100_001 + correction, "{behind}");
+        }
+    }
+
+    #[test]
+    fn a_stride_allows_for_its_error_once_and_then_shifts_the_bounds() {
+        let mut marker = striding(0, 1.0);
+        let best = START + MS + 100;
+        let expected = Estimate::new(best - 3_128, best, best + 3_128);
+        assert!(!marker.stride(MS, true, |_, _| false));
+        assert!(marker.stride(MS, true, |earliest, latest| {
+            (earliest, latest) == (expected.earliest, expected.latest)
+        }));
+        assert_eq!((marker.time, marker.bounds), (best, expected));
+    }
+
+    #[test]
+    fn a_stride_ends_before_the_drift_can_err_by_more_than_was_allowed_for() {
+        // The rate's greatest error includes the lean, and 0.04 ppm of change.
+        for (behind, drift_error, reach) in [
+            (0, 1.0, STRIDE_NANOS),
+            (0, 20.0, 1_598_401),
+            (4_001, 20.0, 123_067),
+        ] {
+            let mut marker = striding(behind, drift_error);
+            assert!(marker.may_reach(START + reach) && !marker.may_reach(START + reach + 1));
+            assert!(stride(&mut marker, 1_000));
+            assert!(!stride(&mut marker, reach - 999));
+            assert!(stride(&mut marker, reach - 1_000));
+        }
+    }
+
+    #[test]
+    fn a_stride_ends_before_the_rounding_can_err_by_more_than_was_allowed_for() {
+        assert!(!marker(0, 1.0).may_reach(START));
+        let mut marker = striding(0, 1.0);
+        let hops = (0..100).take_while(|_| marker.may_reach(START) && stride(&mut marker, 10));
+        assert_eq!(hops.count(), 32);
+    }
+}

@@ -171,7 +171,8 @@ impl Placer {
         };
 
         let hop_error = carried.width() - last.bounds.width();
-        let placements_error = last.bounds.width() + next.bounds.width();
+        // The last time may lie far outside its bounds, if a dependency moved it.
+        let placements_error = 2 * last.bounds.error_of(last.time) + next.bounds.width();
         if marker.role.in_span && hop_error <= placements_error.max(FINE_HOP) {
             next.follow(last, hop.as_nanos());
         }

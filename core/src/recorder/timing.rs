@@ -104,3 +104,50 @@ impl Timing {
         self.start - self.submit
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn placement(time: u64, uncertainty: u64, source: Source) -> Placement {
+        Placement {
+            time: Timestamp::from_nanos(time),
+            uncertainty,
+            source,
+        }
+    }
+
+    #[test]
+    fn a_host_reading_is_uncertain_by_as_much_as_it_was_moved() {
+        let floor = |time| Some(placement(time, 7, Source::Enqueue));
+        for (floor, time, moved) in [(None, 100, 0), (floor(90), 100, 0), (floor(130), 130, 30)] {
+            let placed = Placement::on_host(Timestamp::from_nanos(100), floor);
+            assert_eq!(placed, placement(time, moved, Source::Clock));
+        }
+    }
+
+    #[test]
+    fn the_later_of_two_is_by_time_and_any_is_later_than_none() {
+        let early = Some(placement(10, 9, Source::Clock));
+        let late = Some(placement(20, 1, Source::Clock));
+        for (one, other) in [(early, late), (late, early), (None, late), (late, None)] {
+            assert_eq!(Placement::later(one, other), late);
+        }
+    }
+
+    #[test]
+    fn a_timing_is_as_good_as_the_worse_of_its_ends() {
+        use Source::{Clock, Enqueue};
+        for (first, last, worse) in [
+            (Clock, Clock, Clock),
+            (Enqueue, Clock, Enqueue),
+            (Clock, Enqueue, Enqueue),
+        ] {
+            let (start, end) = (placement(30, 7, first), placement(80, 5, last));
+            let timing = Timing::new(Timestamp::from_nanos(10), start, end, false);
+            assert_eq!(timing.queue_delay(), Duration::from_nanos(20));
+            assert_eq!(timing.duration(), Duration::from_nanos(50));
+            assert_eq!(Placement::end_of(&timing), placement(80, 7, worse));
+        }
+    }
+}

@@ -40,3 +40,52 @@ pub(crate) fn poll_until<T>(
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::backend::Timestamp;
+
+    const YIELD: Duration = Duration::from_micros(50);
+
+    /// A clock that moves only by sleeping, and remembers each sleep.
+    #[derive(Default)]
+    struct Naps(Mutex<Vec<Duration>>);
+
+    impl HostClock for Naps {
+        fn now(&self) -> Timestamp {
+            let naps = self.0.lock();
+            let lengths = naps
+                .iter()
+                .map(|&nap| if nap.is_zero() { YIELD } else { nap });
+            Timestamp::from_nanos(1_000) + lengths.sum()
+        }
+
+        fn sleep(&self, duration: Duration) {
+            self.0.lock().push(duration);
+        }
+    }
+
+    #[test]
+    fn a_wait_with_no_time_polls_once_and_never_sleeps() {
+        let host = Naps::default();
+        assert_eq!(poll_until(&host, Duration::ZERO, || Some(7)), Some(7));
+        assert_eq!(poll_until(&host, Duration::ZERO, || None::<()>), None);
+        assert!(host.0.lock().is_empty());
+    }
+
+    #[test]
+    fn a_wait_spins_then_naps_for_longer_and_ends_on_time() {
+        let host = Naps::default();
+        let (began, timeout) = (host.now(), Duration::from_millis(300));
+        assert_eq!(poll_until(&host, timeout, || None::<()>), None);
+        assert_eq!(host.now() - began, timeout);
+
+        let naps = host.0.into_inner();
+        assert_eq!(naps[..4], [Duration::ZERO; 4]);
+        assert_eq!(naps[4], Duration::from_nanos(12_500));
+        assert_eq!(naps.iter().max(), Some(&MAX_NAP));
+    }
+}

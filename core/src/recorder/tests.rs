@@ -1,0 +1,217 @@
+//! What the simulator cannot arrange: a coarse host clock, and dependencies at chosen times.
+
+use std::any::Any;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::*;
+use crate::backend::{ClockDomain, Context, DeviceInfo, Elapsed, EventState, HostClock, Quirks};
+
+const BOOT: u64 = 1_000_000_000;
+const TICK: u64 = 32;
+const COARSE_LAG: Duration = Duration::from_millis(4);
+
+const START: Role = Role {
+    starts: true,
+    in_span: false,
+};
+const END: Role = Role {
+    starts: false,
+    in_span: true,
+};
+const BOUNDARY: Role = Role {
+    starts: true,
+    in_span: true,
+};
+
+/// A host clock, and how far behind it the device runs its markers.
+#[derive(Default)]
+struct Times {
+    now: AtomicU64,
+    backlog: AtomicU64,
+}
+
+impl HostClock for Times {
+    fn now(&self) -> Timestamp {
+        Timestamp::from_nanos(BOOT + self.now.load(Relaxed))
+    }
+
+    fn recent(&self) -> Timestamp {
+        self.now() - COARSE_LAG
+    }
+
+    fn sleep(&self, duration: Duration) {
+        self.now.fetch_add(duration.as_nanos() as u64, Relaxed);
+    }
+}
+
+/// Both a context and a stream.
+#[derive(Clone)]
+struct Stub(Arc<ClockDomain>, Arc<Times>);
+
+struct StubEvent {
+    state: EventState,
+    times: Arc<Times>,
+    stamp: AtomicU64,
+}
+
+impl Context for Stub {
+    type Stream = Self;
+    type Event = StubEvent;
+
+    fn domain(&self) -> &Arc<ClockDomain> {
+        &self.0
+    }
+
+    fn create_stream(&self) -> Result<Self> {
+        Ok(self.clone())
+    }
+
+    fn create_event(&self, options: EventOptions) -> Result<StubEvent> {
+        Ok(StubEvent {
+            state: EventState::new(&self.0, options),
+            times: Arc::clone(&self.1),
+            stamp: AtomicU64::new(0),
+        })
+    }
+}
+
+impl Stream for Stub {
+    fn domain(&self) -> &Arc<ClockDomain> {
+        &self.0
+    }
+
+    fn record(&self, event: &dyn TimingEvent) -> Result<()> {
+        let stamp = self.1.now.load(Relaxed) + self.1.backlog.load(Relaxed);
+        event.downcast::<StubEvent>()?.stamp.store(stamp, Relaxed);
+        Ok(())
+    }
+
+    fn wait_event(&self, _: &dyn TimingEvent) -> Result<()> {
+        unreachable!("a recorder adds no ordering")
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        unreachable!("a recorder never waits")
+    }
+}
+
+impl TimingEvent for StubEvent {
+    fn state(&self) -> &EventState {
+        &self.state
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn query(&self) -> Result<bool> {
+        Ok(self.stamp.load(Relaxed) <= self.times.now.load(Relaxed))
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.times.now.fetch_max(self.stamp.load(Relaxed), Relaxed);
+        Ok(())
+    }
+
+    fn elapsed_since(&self, earlier: &dyn TimingEvent) -> Result<Elapsed> {
+        let earlier = earlier.downcast::<Self>()?.stamp.load(Relaxed);
+        Elapsed::from_nanos(self.stamp.load(Relaxed) as i64 - earlier as i64)
+    }
+}
+
+fn recorder(ties_to_host: bool) -> (Recorder<()>, Arc<Times>) {
+    let times = Arc::new(Times::default());
+    let mut quirks = Quirks::new(Duration::from_nanos(TICK));
+    quirks.ties_to_host = ties_to_host;
+    let domain = ClockDomain::new(DeviceInfo::default(), quirks, times.clone());
+    let stub = Stub(domain, times.clone());
+    let clock = Clock::of(&stub).unwrap();
+    let recorder = Recorder::new(clock, Box::new(stub), EventOptions::MARKER, 8);
+    (recorder, times)
+}
+
+fn dependency(time: u64, uncertainty: u64) -> Placement {
+    Placement {
+        time: Timestamp::from_nanos(BOOT + time),
+        uncertainty,
+        ..Placement::default()
+    }
+}
+
+/// Records a marker and reads it at once. Gives its nanoseconds since boot.
+fn place(recorder: &mut Recorder<()>, role: Role, after: Option<Placement>) -> Option<u64> {
+    recorder.mark(role, ()).unwrap();
+    let ((), placed) = recorder.read_next(after).unwrap();
+    Some(placed.ok()?.time.as_nanos() - BOOT)
+}
+
+#[test]
+fn the_coarse_clock_serves_only_an_end_marker_that_has_a_base() {
+    for (ties_to_host, lag) in [(true, COARSE_LAG), (false, Duration::ZERO)] {
+        let (mut recorder, times) = recorder(ties_to_host);
+        let lags = [START, BOUNDARY, END].map(|it| times.now() - recorder.mark(it, ()).unwrap());
+        assert_eq!(lags, [Duration::ZERO, Duration::ZERO, lag]);
+    }
+}
+
+#[test]
+fn a_marker_is_moved_after_its_dependency_only_within_both_bounds() {
+    let furthest = 500 + TICK;
+    for (time, placed) in [
+        (furthest, Some(furthest)),
+        (furthest + 1, None),
+        (9_000, None),
+    ] {
+        let (mut recorder, _) = recorder(false);
+        let after = Some(dependency(time, 500));
+        assert_eq!(place(&mut recorder, START, after), placed);
+    }
+}
+
+#[test]
+fn a_span_keeps_its_own_reading_until_that_is_coarser_than_its_two_placements() {
+    // The placements' errors span 2,096 ns, and a hop's spans 1,000 ppm and 2 ns.
+    for (hop, lead) in [(2_094_000, 1_000 - 20), (2_096_000, 0)] {
+        let (mut recorder, times) = recorder(false);
+        let after = Some(dependency(1_000, 1_000));
+        assert_eq!(place(&mut recorder, START, after), Some(1_000));
+        times.sleep(Duration::from_nanos(hop));
+        assert_eq!(place(&mut recorder, END, None), Some(hop + lead));
+    }
+}
+
+#[test]
+fn a_marker_with_no_time_to_give_is_only_reached() {
+    let (mut recorder, _) = recorder(true);
+    recorder.mark_untimed(()).unwrap();
+    recorder.mark_missing(ErrorKind::NeverRecorded, ());
+    for _ in 0..2 {
+        let reading = recorder.confirm_next(None);
+        assert!(matches!(reading, Some(((), Reading::Reached))));
+    }
+}
+
+#[test]
+fn a_lent_event_still_serves_its_marker_and_alone_stays_out_of_the_pool() {
+    let (mut recorder, times) = recorder(true);
+    recorder.mark_untimed(()).unwrap();
+    recorder.confirm_next(None).unwrap();
+    times.backlog.store(700, Relaxed);
+    for _ in 0..3 {
+        recorder.mark_untimed(()).unwrap();
+    }
+
+    let lent = recorder.lend(1).unwrap();
+    assert!(Arc::ptr_eq(&lent, &recorder.lend(1).unwrap()));
+    assert!(recorder.confirm_next(None).is_none());
+    recorder.event(1).unwrap().wait().unwrap();
+    assert_eq!(
+        std::iter::from_fn(|| recorder.confirm_next(None)).count(),
+        3
+    );
+    assert_eq!(
+        (recorder.untimed_pool.len(), Arc::strong_count(&lent)),
+        (2, 1)
+    );
+}
