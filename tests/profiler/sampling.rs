@@ -6,7 +6,7 @@ use gputick::mock::Config;
 use gputick::profiler::{Basis, Counts};
 use gputick::{ErrorKind, Sampling};
 
-use crate::rig::{MS, Rig, US};
+use crate::rig::{MS, NS, Rig, US};
 
 fn sampled(config: Config, sampling: Sampling) -> Rig {
     Rig::with(config, |builder| builder.sampling(sampling))
@@ -86,7 +86,15 @@ fn run_time(sampling: Sampling, kernels: u32, work: Duration) -> (Duration, Coun
     let rig = sampled(Config::cuda(), sampling);
     let began = rig.sim.now();
     for _ in 0..kernels / 200 {
-        (0..200).for_each(|_| rig.run("work", work));
+        for _ in 0..200 {
+            rig.run("work", work);
+            // The simulator charges only for driver calls, and counting a span takes this long.
+            rig.sim.advance(if sampling == Sampling::Off {
+                Duration::ZERO
+            } else {
+                20 * NS
+            });
+        }
         rig.sim.run_until_idle();
         rig.profiler.collect();
     }
@@ -105,6 +113,7 @@ fn a_budget_holds_on_device_bound_and_host_bound_streams() {
                 "{work:?}: {overhead}"
             );
             assert_eq!(counts.begun, u64::from(kernels));
+            assert!(counts.delivered >= 100, "{counts}");
         }
     }
 }

@@ -14,7 +14,7 @@ const MEMORY: f64 = 100e6;
 /// The share of the budget that is planned for. The rest absorbs bursts and errors in the costs.
 const PLANNED: f64 = 0.7;
 /// The share of the budget that markers get even when counting the other spans uses it all.
-const RESERVED: f64 = 0.2;
+const RESERVED: f64 = 0.15;
 /// What it costs to count a span that is sampled out, in nanoseconds.
 const COUNTING_COST: f64 = 20.0;
 /// What a timed span costs beyond its markers, mostly to read it back, in nanoseconds.
