@@ -74,7 +74,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     stream.spin(Duration::from_millis(200))?;
     let finished = collector.when(suspect.end_and_watch());
     tokio::time::sleep(Duration::from_millis(50)).await;
-    for span in profiler.unfinished(3) {
+    for span in profiler.unfinished(3).spans {
         let state = if span.start.is_some() {
             "running"
         } else {

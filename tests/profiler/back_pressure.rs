@@ -52,6 +52,7 @@ fn a_thread_that_is_stuck_in_the_driver_holds_up_no_other_streams_results() {
         assert_eq!(snapshot.row("main", "work").unwrap().timed, 1);
         assert_eq!(rig.counts().delivered, 1);
         assert_eq!(rig.profiler.last_error(), None);
+        assert_eq!(rig.profiler.unfinished(1).blocked_streams, 1);
 
         barrier.wait();
         stuck.join().unwrap();

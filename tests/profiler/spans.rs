@@ -215,7 +215,7 @@ fn a_stalled_stream_holds_up_no_other_and_shows_where_it_hangs() {
     crate::rig::time_on(&other, &stream, US);
     rig.sim.advance(MS);
 
-    let unfinished = rig.profiler.unfinished(10);
+    let unfinished = rig.profiler.unfinished(10).spans;
     let state: Vec<_> = unfinished
         .iter()
         .map(|span| (span.label(), span.start.is_some(), span.ended))
@@ -229,7 +229,7 @@ fn a_stalled_stream_holds_up_no_other_and_shows_where_it_hangs() {
             ("open", false, false)
         ]
     );
-    assert_eq!(rig.profiler.unfinished(1).len(), 1);
+    assert_eq!(rig.profiler.unfinished(1).spans.len(), 1);
     assert_eq!(labels(&rig.profiler.collect()), ["fine", "work"]);
 }
 

@@ -11,7 +11,7 @@ use super::doorbell::Sleepers;
 use super::labels::Series;
 use super::pending::{Outcome, PendingSpans, Slot, Stage};
 use super::record::Attachments;
-use super::{Counts, HostThread, Limits, Shared, SpanId, Unfinished, Value};
+use super::{Counts, HostThread, Limits, Shared, SpanId, UnfinishedSpan, Value};
 use crate::backend::{Error, ErrorKind, EventOptions, Stream, Timestamp};
 use crate::clock::Clock;
 use crate::recorder::{MarkerId, Placement, Recorder, Role};
@@ -379,7 +379,7 @@ impl Lane {
         self.last_error.as_ref()
     }
 
-    pub(super) fn unfinished(&self) -> impl Iterator<Item = Unfinished> {
-        self.spans.unfinished().map(Unfinished::of)
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = UnfinishedSpan> {
+        self.spans.unfinished().map(UnfinishedSpan::of)
     }
 }

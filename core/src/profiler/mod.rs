@@ -61,7 +61,7 @@ use self::stats::Statistics;
 pub use self::stats::{Basis, Figure, Quantiles, Row, Snapshot};
 pub use self::thread::HostThread;
 pub use self::track::{Track, TrackInfo};
-pub use self::unfinished::Unfinished;
+pub use self::unfinished::{Unfinished, UnfinishedSpan};
 pub use self::value::Value;
 pub use self::watch::Watch;
 use crate::backend::{
@@ -314,22 +314,10 @@ impl Profiler {
     }
 
     /// Up to `limit` of the spans that the device has not finished, oldest first.
-    ///
-    /// This waits for the driver calls of spans that other threads are beginning or ending. A
-    /// driver holds those back while the stream's queue is full.
-    pub fn unfinished(&self, limit: usize) -> Vec<Unfinished> {
-        let lanes = self
-            .0
-            .lock(&self.0.registry)
-            .map(|registry| registry.lanes.clone());
-        let mut spans = Vec::new();
-        for lane in lanes.iter().flatten() {
-            lane.catch_up();
-            spans.extend(lane.lock().unfinished());
-        }
-        spans.sort_unstable_by_key(|span| (span.submit, span.id));
-        spans.truncate(limit);
-        spans
+    pub fn unfinished(&self, limit: usize) -> Unfinished {
+        let registry = self.0.lock(&self.0.registry);
+        let lanes = registry.map(|registry| registry.lanes.clone());
+        Unfinished::on(&lanes.unwrap_or_default(), limit)
     }
 
     /// Has the next marker ring `doorbell`. Returns whether a collection has nothing to do now.

@@ -1,15 +1,43 @@
 use std::sync::Arc;
 
 use super::labels::Series;
+use super::lane_lock::SharedLane;
 use super::pending::{PendingSpan, Stage};
 use super::{SpanId, TrackInfo};
 use crate::backend::Timestamp;
 
-/// A span that the device has not finished, from [`Profiler::unfinished`](super::Profiler::unfinished).
+/// What the device has not finished, from [`Profiler::unfinished`](super::Profiler::unfinished).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Unfinished {
+    /// The oldest spans, oldest first.
+    pub spans: Vec<UnfinishedSpan>,
+    /// Streams whose spans are left out, because their queue is so full that the driver is holding
+    /// a thread in the middle of a marker.
+    pub blocked_streams: usize,
+}
+
+impl Unfinished {
+    pub(super) fn on(lanes: &[SharedLane], limit: usize) -> Self {
+        let mut found = Self::default();
+        for lane in lanes {
+            lane.catch_up();
+            let visited = lane.visit(|lane| found.spans.extend(lane.unfinished()));
+            found.blocked_streams += usize::from(visited.is_none());
+        }
+        found
+            .spans
+            .sort_unstable_by_key(|span| (span.submit, span.id));
+        found.spans.truncate(limit);
+        found
+    }
+}
+
+/// A span that the device has not finished.
 ///
 /// On a GPU that hangs, the culprit is in the innermost span that has a `start`.
 #[derive(Clone, Debug)]
-pub struct Unfinished {
+pub struct UnfinishedSpan {
     /// Its id.
     pub id: SpanId,
     /// When the host began it.
@@ -21,7 +49,7 @@ pub struct Unfinished {
     series: Arc<Series>,
 }
 
-impl Unfinished {
+impl UnfinishedSpan {
     pub(super) fn of(span: &PendingSpan) -> Self {
         Self {
             id: span.record.id,

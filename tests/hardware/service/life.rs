@@ -128,7 +128,7 @@ fn use_and_drop((profiler, track, open): (Profiler, Track, SpanToken)) {
     track.span("new label").end();
     track.timestamp("in the child");
     drop(profiler.pause());
-    assert!(profiler.collect().is_empty() && profiler.unfinished(10).is_empty());
+    assert!(profiler.collect().is_empty() && profiler.unfinished(10).spans.is_empty());
     assert!(profiler.snapshot().rows.is_empty());
     assert_eq!(kind(profiler.wait(PATIENCE).map(drop)), ErrorKind::Forked);
 }
