@@ -33,6 +33,7 @@ fn close_markers_cost_one_reading_each_whether_read_together_or_as_they_come() {
     for (batches, spans) in [(1, 34), (34, 1)] {
         let rig = settled(Config::ideal());
         let readings = (0..batches).map(|_| {
+            rig.sim.advance(10 * US);
             for _ in 0..spans {
                 rig.time(US);
             }
