@@ -20,15 +20,6 @@ const BATCH_TIME: Duration = Duration::from_millis(1);
 /// A pause behind the gate, in which the last commands that were enqueued reach the device.
 const SETTLE: Duration = Duration::from_micros(10);
 
-const START: Role = Role {
-    starts: true,
-    in_span: false,
-};
-const END: Role = Role {
-    starts: false,
-    in_span: true,
-};
-
 /// The size of a batch.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
@@ -189,11 +180,11 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
             if self.settings.mode == Mode::Cold && plan.keeps(sample) {
                 self.stream.flush_l2()?;
             }
-            self.recorder.mark(START, ())?;
+            self.recorder.mark(Role::START, ())?;
             for _ in 0..plan.launches {
                 (candidate.work)(self.stream).map_err(BenchError::Work)?;
             }
-            self.recorder.mark(END, ())?;
+            self.recorder.mark(Role::END, ())?;
         }
         Ok(self.stream.flush()?)
     }

@@ -43,6 +43,15 @@ pub(crate) struct Role {
 }
 
 impl Role {
+    /// The start of a span that lies in no other.
+    pub(crate) const START: Self = Self {
+        starts: true,
+        in_span: false,
+    };
+    pub(crate) const END: Self = Self {
+        starts: false,
+        in_span: true,
+    };
     const NONE: Self = Self {
         starts: false,
         in_span: false,

@@ -11,14 +11,6 @@ const BOOT: u64 = 1_000_000_000;
 const TICK: u64 = 32;
 const COARSE_LAG: Duration = Duration::from_millis(4);
 
-const START: Role = Role {
-    starts: true,
-    in_span: false,
-};
-const END: Role = Role {
-    starts: false,
-    in_span: true,
-};
 const BOUNDARY: Role = Role {
     starts: true,
     in_span: true,
@@ -150,7 +142,8 @@ fn place(recorder: &mut Recorder<()>, role: Role, after: Option<Placement>) -> O
 fn the_coarse_clock_serves_only_an_end_marker_that_has_a_base() {
     for (ties_to_host, lag) in [(true, COARSE_LAG), (false, Duration::ZERO)] {
         let (mut recorder, times) = recorder(ties_to_host);
-        let lags = [START, BOUNDARY, END].map(|it| times.now() - recorder.mark(it, ()).unwrap());
+        let lags = [Role::START, BOUNDARY, Role::END]
+            .map(|it| times.now() - recorder.mark(it, ()).unwrap());
         assert_eq!(lags, [Duration::ZERO, Duration::ZERO, lag]);
     }
 }
@@ -165,7 +158,7 @@ fn a_marker_is_moved_after_its_dependency_only_within_both_bounds() {
     ] {
         let (mut recorder, _) = recorder(false);
         let after = Some(dependency(time, 500));
-        assert_eq!(place(&mut recorder, START, after), placed);
+        assert_eq!(place(&mut recorder, Role::START, after), placed);
     }
 }
 
@@ -175,9 +168,9 @@ fn a_span_keeps_its_own_reading_until_that_is_coarser_than_its_two_placements() 
     for (hop, lead) in [(2_094_000, 1_000 - 20), (2_096_000, 0)] {
         let (mut recorder, times) = recorder(false);
         let after = Some(dependency(1_000, 1_000));
-        assert_eq!(place(&mut recorder, START, after), Some(1_000));
+        assert_eq!(place(&mut recorder, Role::START, after), Some(1_000));
         times.sleep(Duration::from_nanos(hop));
-        assert_eq!(place(&mut recorder, END, None), Some(hop + lead));
+        assert_eq!(place(&mut recorder, Role::END, None), Some(hop + lead));
     }
 }
 
