@@ -2,7 +2,7 @@
 
 use std::thread::{self, ThreadId};
 
-use super::session::{Session, Target};
+use super::access::{Access, Target};
 use super::stream::StreamKind;
 use super::{ContextId, Driver, Result, Status, StreamId};
 use crate::{Call, Kernel, Work};
@@ -66,31 +66,31 @@ pub(super) struct Capture {
 impl Driver {
     /// Begins to capture a stream's commands in place of running them.
     pub fn begin_capture(&self, stream: StreamId, mode: CaptureMode) -> Result<()> {
-        let mut session = self.enter(Call::Capture, Target::Stream(stream))?;
-        if session.streams[stream].kind == StreamKind::Null {
+        let mut access = self.enter(Call::Capture, Target::Stream(stream))?;
+        if access.streams[stream].kind == StreamKind::Null {
             return Err(Status::CAPTURE_UNSUPPORTED);
         }
-        if session.capture_of(stream).is_some() {
+        if access.capture_of(stream).is_some() {
             return Err(Status::ILLEGAL_STATE);
         }
         let capture = Capture {
-            context: session.streams[stream].home.context,
+            context: access.streams[stream].home.context,
             origin: stream,
             graph: Graph::default(),
             mode,
             thread: thread::current().id(),
             broken: false,
         };
-        session.streams[stream].capture = Some(session.captures.insert(capture));
+        access.streams[stream].capture = Some(access.captures.insert(capture));
         Ok(())
     }
 
     /// Ends the capture that began on a stream. It fails if the capture was broken.
     pub fn end_capture(&self, stream: StreamId) -> Result<Graph> {
-        let mut session = self.enter(Call::Capture, Target::Stream(stream))?;
-        let id = session.capture_of(stream);
-        let id = id.filter(|&id| session.captures[id].origin == stream);
-        match id.and_then(|id| session.captures.remove(id)) {
+        let mut access = self.enter(Call::Capture, Target::Stream(stream))?;
+        let id = access.capture_of(stream);
+        let id = id.filter(|&id| access.captures[id].origin == stream);
+        match id.and_then(|id| access.captures.remove(id)) {
             None => Err(Status::ILLEGAL_STATE),
             Some(capture) if capture.broken => Err(Status::CAPTURE_INVALIDATED),
             Some(capture) => Ok(capture.graph),
@@ -100,37 +100,37 @@ impl Driver {
     /// Whether a stream is being captured. For the NULL stream beside a capturing blocking stream,
     /// this fails with [`CAPTURE_IMPLICIT`](Status::CAPTURE_IMPLICIT) and breaks nothing.
     pub fn capture_status(&self, stream: StreamId) -> Result<CaptureStatus> {
-        let session = self.enter(Call::IsCapturing, Target::Stream(stream))?;
-        if session.implicit_capture(stream).is_some() {
+        let access = self.enter(Call::IsCapturing, Target::Stream(stream))?;
+        if access.implicit_capture(stream).is_some() {
             return Err(Status::CAPTURE_IMPLICIT);
         }
-        Ok(match session.capture_of(stream) {
+        Ok(match access.capture_of(stream) {
             None => CaptureStatus::None,
-            Some(id) if session.captures[id].broken => CaptureStatus::Broken,
+            Some(id) if access.captures[id].broken => CaptureStatus::Broken,
             Some(_) => CaptureStatus::Active,
         })
     }
 
     /// Finds out whether waiting for a stream would break a capture, and does that no harm.
     pub(crate) fn check_not_capturing(&self, stream: StreamId) -> Result<()> {
-        let mut session = self.state();
-        session.stream_home(stream)?;
-        let capture = session
+        let mut access = self.state();
+        access.stream_home(stream)?;
+        let capture = access
             .capture_of(stream)
-            .or_else(|| session.implicit_capture(stream));
+            .or_else(|| access.implicit_capture(stream));
         capture.map_or(Ok(()), |_| Err(Status::CAPTURE_UNSUPPORTED))
     }
 
     /// Enqueues a graph in one call, and gives the truth about each of its kernels.
     pub fn replay(&self, stream: StreamId, graph: &Graph) -> Result<Vec<Work>> {
-        let mut session = self.enter_to_enqueue(Call::Launch, stream)?;
-        session.refuse_if_capturing(stream)?;
+        let mut access = self.enter_to_enqueue(Call::Launch, stream)?;
+        access.refuse_if_capturing(stream)?;
         let kernels = graph.kernels.iter();
-        Ok(kernels.map(|&kernel| session.run(stream, kernel)).collect())
+        Ok(kernels.map(|&kernel| access.run(stream, kernel)).collect())
     }
 }
 
-impl Session<'_> {
+impl Access<'_> {
     fn capture_of(&self, stream: StreamId) -> Option<CaptureId> {
         let capture = self.streams[stream].capture;
         capture.filter(|&id| self.captures.contains_key(id))

@@ -1,8 +1,8 @@
 use std::collections::HashMap;
 use std::thread::{self, ThreadId};
 
+use super::access::{Access, Target};
 use super::scheduler::Prerequisites;
-use super::session::{Session, Target};
 use super::state::Home;
 use super::stream::StreamKind;
 use super::{CaptureMode, ContextId, Driver, Result, Status, StreamId};
@@ -22,11 +22,11 @@ pub(super) struct ContextState {
 impl Driver {
     /// Takes a reference to a device's primary context, which is made if nobody holds it.
     pub fn retain_primary(&self, device: u32) -> Result<ContextId> {
-        let mut session = self.enter(Call::OpenContext, Target::Device(device))?;
-        let primary = session.gpu(device).primary;
-        let context = primary.unwrap_or_else(|| session.add_context(device));
-        session.gpu(device).primary = Some(context);
-        session.contexts[context].references += 1;
+        let mut access = self.enter(Call::OpenContext, Target::Device(device))?;
+        let primary = access.gpu(device).primary;
+        let context = primary.unwrap_or_else(|| access.add_context(device));
+        access.gpu(device).primary = Some(context);
+        access.contexts[context].references += 1;
         Ok(context)
     }
 
@@ -40,9 +40,9 @@ impl Driver {
         if self.config.dialect != Dialect::Cuda {
             return self.retain_primary(device);
         }
-        let mut session = self.enter(Call::OpenContext, Target::Device(device))?;
-        let context = session.add_context(device);
-        session.contexts[context].references += 1;
+        let mut access = self.enter(Call::OpenContext, Target::Device(device))?;
+        let context = access.add_context(device);
+        access.contexts[context].references += 1;
         Ok(context)
     }
 
@@ -61,12 +61,12 @@ impl Driver {
         let outcome = self
             .enter(Call::CloseContext, Target::Context(id))
             .map(drop);
-        let mut session = self.state();
-        let context = session.contexts.get_mut(id);
+        let mut access = self.state();
+        let context = access.contexts.get_mut(id);
         let context = context.ok_or(Status::CONTEXT_DESTROYED)?;
         context.references = context.references.saturating_sub(references);
         if context.references == 0 {
-            session.remove_context(id);
+            access.remove_context(id);
         }
         // Closing a context is the way out of its fault.
         outcome.or_else(|status| {
@@ -83,40 +83,40 @@ impl Driver {
 
     /// A context's NULL stream. This is not counted as a call.
     pub fn null_stream(&self, context: ContextId) -> Result<StreamId> {
-        let mut session = self.state();
-        let home = session.context_home(context)?;
-        let known = session.contexts[context].null_stream;
-        let stream = known.unwrap_or_else(|| session.add_stream(home, StreamKind::Null));
-        session.contexts[context].null_stream = Some(stream);
+        let mut access = self.state();
+        let home = access.context_home(context)?;
+        let known = access.contexts[context].null_stream;
+        let stream = known.unwrap_or_else(|| access.add_stream(home, StreamKind::Null));
+        access.contexts[context].null_stream = Some(stream);
         Ok(stream)
     }
 
     /// The calling thread's default stream in a context. This is not counted as a call.
     pub fn per_thread_stream(&self, context: ContextId) -> Result<StreamId> {
-        let mut session = self.state();
-        let home = session.context_home(context)?;
+        let mut access = self.state();
+        let home = access.context_home(context)?;
         let thread = thread::current().id();
-        if let Some(&stream) = session.contexts[context].per_thread.get(&thread) {
+        if let Some(&stream) = access.contexts[context].per_thread.get(&thread) {
             return Ok(stream);
         }
-        let stream = session.add_stream(home, StreamKind::PerThread);
-        session.contexts[context].per_thread.insert(thread, stream);
+        let stream = access.add_stream(home, StreamKind::PerThread);
+        access.contexts[context].per_thread.insert(thread, stream);
         Ok(stream)
     }
 
     /// **Blocks** until all work in a context has finished. That breaks any capture in it.
     pub fn synchronize_context(&self, context: ContextId) -> Result<()> {
-        let mut session = self.enter(Call::Synchronize, Target::Context(context))?;
-        session.break_captures(|capture| capture.context == context)?;
-        session.drain(context)
+        let mut access = self.enter(Call::Synchronize, Target::Context(context))?;
+        access.break_captures(|capture| capture.context == context)?;
+        access.drain(context)
     }
 
     /// Counts a call that the simulator does not model, and gives faults their chance at it.
     ///
     /// If the call is one that captures forbid, `mode` is the calling thread's capture mode.
     pub fn other_call(&self, context: ContextId, mode: Option<CaptureMode>) -> Result<()> {
-        let mut session = self.enter(Call::Other, Target::Context(context))?;
-        mode.map_or(Ok(()), |mode| session.forbid_during_capture(mode))
+        let mut access = self.enter(Call::Other, Target::Context(context))?;
+        mode.map_or(Ok(()), |mode| access.forbid_during_capture(mode))
     }
 
     /// **Blocks** as freeing memory does: until all work in a context has finished, but with no harm
@@ -127,7 +127,7 @@ impl Driver {
     }
 }
 
-impl Session<'_> {
+impl Access<'_> {
     fn add_context(&mut self, device: u32) -> ContextId {
         self.count(device, |counts| counts.contexts.create());
         self.contexts.insert(ContextState {

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use gputick_core::{EventOptions, Timestamp};
 
+use super::access::{Access, Target};
 use super::capture::CaptureId;
 use super::scheduler::{Command, Prerequisites};
-use super::session::{Session, Target};
 use super::state::Home;
 use super::stream::StreamKind;
 use super::{CaptureMode, ContextId, Driver, EventId, Result, Status, StreamId};
@@ -37,13 +37,13 @@ pub(super) enum Recording {
 impl Driver {
     /// Creates an event.
     pub fn create_event(&self, context: ContextId, options: EventOptions) -> Result<EventId> {
-        let mut session = self.enter(Call::CreateEvent, Target::Context(context))?;
+        let mut access = self.enter(Call::CreateEvent, Target::Context(context))?;
         if self.is_early_hip() && options != EventOptions::default() {
             return Err(Status::INVALID_VALUE);
         }
-        let home = session.context_home(context)?;
-        session.count(home.device, |counts| counts.events.create());
-        Ok(session.events.insert(EventState {
+        let home = access.context_home(context)?;
+        access.count(home.device, |counts| counts.events.create());
+        Ok(access.events.insert(EventState {
             home,
             recording: Recording::Never,
             timing: options.timing,
@@ -56,32 +56,29 @@ impl Driver {
         let outcome = self
             .enter(Call::DestroyEvent, Target::Event(event))
             .map(drop);
-        let mut session = self.state();
-        let event = session.events.remove(event).ok_or(Status::INVALID_HANDLE)?;
-        session.count(event.home.device, |counts| counts.events.destroy());
+        let mut access = self.state();
+        let event = access.events.remove(event).ok_or(Status::INVALID_HANDLE)?;
+        access.count(event.home.device, |counts| counts.events.destroy());
         outcome
     }
 
     /// Records an event on a stream of its own context.
     pub fn record(&self, stream: StreamId, event: EventId) -> Result<()> {
-        let mut session = self.enter_to_enqueue(Call::Record, stream)?;
-        let home = session.event_home(event)?;
-        if home != session.streams[stream].home {
+        let mut access = self.enter_to_enqueue(Call::Record, stream)?;
+        let home = access.event_home(event)?;
+        if home != access.streams[stream].home {
             return Err(Status::INVALID_HANDLE);
         }
-        let recording = if let Some(capture) = session.capture_for_command(stream)? {
-            session.captures[capture].graph.records += 1;
+        let recording = if let Some(capture) = access.capture_for_command(stream)? {
+            access.captures[capture].graph.records += 1;
             Recording::Captured(capture)
         } else {
-            let timing = session.events[event].timing;
-            let work = session.mark(stream, timing)?;
-            session.streams[stream].last_marker = Some(work.clone());
+            let timing = access.events[event].timing;
+            let work = access.mark(stream, timing)?;
+            access.streams[stream].last_marker = Some(work.clone());
             Recording::On { stream, work }
         };
-        let event = session
-            .events
-            .get_mut(event)
-            .ok_or(Status::INVALID_HANDLE)?;
+        let event = access.events.get_mut(event).ok_or(Status::INVALID_HANDLE)?;
         event.recording = recording;
         event.fetched = false;
         Ok(())
@@ -91,22 +88,22 @@ impl Driver {
     ///
     /// Waiting for an event inside a capture joins the stream to that capture.
     pub fn wait_event(&self, stream: StreamId, event: EventId) -> Result<()> {
-        let mut session = self.enter_to_enqueue(Call::WaitEvent, stream)?;
-        let home = session.event_home(event)?;
-        session.check_health(home.context)?;
-        let own = session.capture_for_command(stream)?;
-        match (&session.events[event].recording, own) {
+        let mut access = self.enter_to_enqueue(Call::WaitEvent, stream)?;
+        let home = access.event_home(event)?;
+        access.check_health(home.context)?;
+        let own = access.capture_for_command(stream)?;
+        match (&access.events[event].recording, own) {
             (Recording::Never, _) => {}
-            (&Recording::Captured(capture), None) if session.captures.contains_key(capture) => {
-                session.streams[stream].capture = Some(capture);
+            (&Recording::Captured(capture), None) if access.captures.contains_key(capture) => {
+                access.streams[stream].capture = Some(capture);
             }
             (Recording::Captured(_), None) => return Err(Status::CAPTURED_EVENT),
             (&Recording::Captured(capture), Some(own)) if capture == own => {}
-            (_, Some(own)) => return Err(session.break_capture(own, Status::CAPTURE_ISOLATION)),
+            (_, Some(own)) => return Err(access.break_capture(own, Status::CAPTURE_ISOLATION)),
             (Recording::On { work, .. }, None) => {
                 let awaited = Some(work.clone());
-                session.streams[stream].has_worked = true;
-                session.enqueue(stream, pause_of(Duration::ZERO), awaited);
+                access.streams[stream].has_worked = true;
+                access.enqueue(stream, pause_of(Duration::ZERO), awaited);
             }
         }
         Ok(())
@@ -115,28 +112,28 @@ impl Driver {
     /// Succeeds if an event is complete or was never recorded. `mode` is the calling thread's
     /// capture mode.
     pub fn query_event(&self, event: EventId, mode: CaptureMode) -> Result<()> {
-        let mut session = self.enter(Call::Query, Target::Event(event))?;
-        let work = session.queried_work(event, mode)?;
-        let visible = !self.is_early_hip() || session.events[event].fetched;
-        if work.is_none_or(|work| visible && work.is_done(session.now)) {
+        let mut access = self.enter(Call::Query, Target::Event(event))?;
+        let work = access.queried_work(event, mode)?;
+        let visible = !self.is_early_hip() || access.events[event].fetched;
+        if work.is_none_or(|work| visible && work.is_done(access.now)) {
             Ok(())
         } else {
-            Err(session.not_ready(Call::Query))
+            Err(access.not_ready(Call::Query))
         }
     }
 
     /// **Blocks** until an event is complete. `mode` is the calling thread's capture mode.
     pub fn synchronize_event(&self, event: EventId, mode: CaptureMode) -> Result<()> {
-        let mut session = self.enter(Call::Synchronize, Target::Event(event))?;
-        session.queried_work(event, mode)?;
-        let mut awaited = Prerequisites::new(session.now);
-        if let Recording::On { stream, ref work } = session.events[event].recording {
+        let mut access = self.enter(Call::Synchronize, Target::Event(event))?;
+        access.queried_work(event, mode)?;
+        let mut awaited = Prerequisites::new(access.now);
+        if let Recording::On { stream, ref work } = access.events[event].recording {
             awaited.add(work);
-            session.flush(stream);
+            access.flush(stream);
         }
-        let context = session.events[event].home.context;
-        session.block_on(context, awaited)?;
-        if let Some(event) = session.events.get_mut(event) {
+        let context = access.events[event].home.context;
+        access.block_on(context, awaited)?;
+        if let Some(event) = access.events.get_mut(event) {
             event.fetched = true;
         }
         Ok(())
@@ -144,24 +141,23 @@ impl Driver {
 
     /// The device time from `start` to `end`, which must be timed events of one context.
     pub fn elapsed(&self, start: EventId, end: EventId) -> Result<Reading> {
-        let mut session = self.enter(Call::Elapsed, Target::Event(end))?;
-        let home = session.event_home(start)?;
-        let (first, last) = (&session.events[start], &session.events[end]);
+        let mut access = self.enter(Call::Elapsed, Target::Event(end))?;
+        let home = access.event_home(start)?;
+        let (first, last) = (&access.events[start], &access.events[end]);
         if home != last.home || !first.timing || !last.timing {
             return Err(Status::INVALID_HANDLE);
         }
-        let (Some(first), Some(last)) =
-            (session.recorded_work(start)?, session.recorded_work(end)?)
+        let (Some(first), Some(last)) = (access.recorded_work(start)?, access.recorded_work(end)?)
         else {
             let zero = self.is_early_hip().then_some(Reading::Millis(0.0));
             return zero.ok_or(Status::INVALID_HANDLE);
         };
-        if !(first.is_done(session.now) && last.is_done(session.now)) {
-            return Err(session.not_ready(Call::Elapsed));
+        if !(first.is_done(access.now) && last.is_done(access.now)) {
+            return Err(access.not_ready(Call::Elapsed));
         }
-        session.events[start].fetched = true;
-        session.events[end].fetched = true;
-        session.read(home.device, first.end(), last.end())
+        access.events[start].fetched = true;
+        access.events[end].fetched = true;
+        access.read(home.device, first.end(), last.end())
     }
 
     /// An event's latest recording. This is not counted as a call.
@@ -174,9 +170,9 @@ impl Driver {
 
     /// Finds out whether an event is inside a capture, and does that no harm.
     pub(crate) fn check_not_captured(&self, event: EventId) -> Result<()> {
-        let mut session = self.state();
-        session.event_home(event)?;
-        session.recorded_work(event).map(drop)
+        let mut access = self.state();
+        access.event_home(event)?;
+        access.recorded_work(event).map(drop)
     }
 
     pub(crate) fn is_early_hip(&self) -> bool {
@@ -184,7 +180,7 @@ impl Driver {
     }
 }
 
-impl Session<'_> {
+impl Access<'_> {
     fn mark(&mut self, stream: StreamId, timing: bool) -> Result<Work> {
         let config = &self.driver.config;
         if self.driver.is_early_hip() && self.streams[stream].kind == StreamKind::Null {

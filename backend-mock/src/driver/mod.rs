@@ -12,13 +12,13 @@
     reason = "the errors that all calls share are described once, above"
 )]
 
+mod access;
 mod capture;
 mod context;
 mod device_clock;
 mod event;
 mod gpu;
 mod scheduler;
-mod session;
 mod state;
 mod status;
 mod stream;

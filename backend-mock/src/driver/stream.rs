@@ -1,9 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::access::{Access, Target};
 use super::capture::CaptureId;
 use super::scheduler::{Command, Latch, Prerequisites};
-use super::session::{Session, Target};
 use super::state::Home;
 use super::{CaptureMode, ContextId, Driver, Result, Status, StreamId};
 use crate::{Call, Kernel, Work};
@@ -55,15 +55,15 @@ impl StreamState {
 impl Driver {
     /// Creates a stream. A `blocking` one and the NULL stream wait for each other.
     pub fn create_stream(&self, context: ContextId, blocking: bool) -> Result<StreamId> {
-        let mut session = self.enter(Call::CreateStream, Target::Context(context))?;
-        let home = session.context_home(context)?;
-        session.count(home.device, |counts| counts.streams.create());
+        let mut access = self.enter(Call::CreateStream, Target::Context(context))?;
+        let home = access.context_home(context)?;
+        access.count(home.device, |counts| counts.streams.create());
         let kind = if blocking {
             StreamKind::Blocking
         } else {
             StreamKind::NonBlocking
         };
-        Ok(session.add_stream(home, kind))
+        Ok(access.add_stream(home, kind))
     }
 
     /// Destroys a stream without waiting. Its work still runs.
@@ -71,17 +71,17 @@ impl Driver {
         let outcome = self
             .enter(Call::DestroyStream, Target::Stream(id))
             .map(drop);
-        let mut session = self.state();
-        let kind = session.streams.get(id).map(|stream| stream.kind);
+        let mut access = self.state();
+        let kind = access.streams.get(id).map(|stream| stream.kind);
         if !matches!(kind, Some(StreamKind::Blocking | StreamKind::NonBlocking)) {
             return Err(Status::INVALID_HANDLE);
         }
-        session.flush(id);
-        session.captures.retain(|_, capture| capture.origin != id);
-        let stream = session.streams.remove(id).ok_or(Status::INVALID_HANDLE)?;
-        session.count(stream.home.device, |counts| counts.streams.destroy());
-        let now = session.now;
-        if let Some(context) = session.contexts.get_mut(stream.home.context) {
+        access.flush(id);
+        access.captures.retain(|_, capture| capture.origin != id);
+        let stream = access.streams.remove(id).ok_or(Status::INVALID_HANDLE)?;
+        access.count(stream.home.device, |counts| counts.streams.destroy());
+        let now = access.now;
+        if let Some(context) = access.contexts.get_mut(stream.home.context) {
             context.orphans.push((stream.kind, stream.tail));
             context.orphans.retain(|(_, tail)| !tail.is_done(now));
         }
@@ -91,11 +91,11 @@ impl Driver {
     /// The context of a stream, and whether the stream is ordered with the NULL stream. This is not
     /// counted as a call.
     pub fn describe_stream(&self, stream: StreamId) -> Result<(ContextId, bool)> {
-        let mut session = self.state();
-        let context = session.stream_home(stream)?.context;
+        let mut access = self.state();
+        let context = access.stream_home(stream)?.context;
         Ok((
             context,
-            session.streams[stream].kind != StreamKind::NonBlocking,
+            access.streams[stream].kind != StreamKind::NonBlocking,
         ))
     }
 
@@ -106,25 +106,25 @@ impl Driver {
 
     /// Enqueues a kernel, or adds it to the stream's capture.
     pub fn launch(&self, stream: StreamId, kernel: Kernel) -> Result<Work> {
-        let mut session = self.enter_to_enqueue(Call::Launch, stream)?;
-        if let Some(capture) = session.capture_for_command(stream)? {
-            session.captures[capture].graph.kernels.push(kernel);
+        let mut access = self.enter_to_enqueue(Call::Launch, stream)?;
+        if let Some(capture) = access.capture_for_command(stream)? {
+            access.captures[capture].graph.kernels.push(kernel);
             return Ok(Work::promised());
         }
-        Ok(session.run(stream, kernel))
+        Ok(access.run(stream, kernel))
     }
 
     /// Enqueues a gate, which holds its hardware queue until `latch` opens or `limit` has passed.
     pub fn gate(&self, stream: StreamId, limit: Duration, latch: Arc<dyn Latch>) -> Result<Work> {
-        let mut session = self.enter_to_enqueue(Call::Launch, stream)?;
-        session.refuse_if_capturing(stream)?;
-        session.streams[stream].has_worked = true;
+        let mut access = self.enter_to_enqueue(Call::Launch, stream)?;
+        access.refuse_if_capturing(stream)?;
+        access.streams[stream].has_worked = true;
         let command = Command {
             lead: self.config.delays.dispatch,
             length: limit,
             latch: Some(latch),
         };
-        Ok(session.enqueue(stream, command, None))
+        Ok(access.enqueue(stream, command, None))
     }
 
     /// Looks at the latches of closed gates now. This is not counted as a call.
@@ -141,37 +141,37 @@ impl Driver {
 
     /// Succeeds if a stream is done. `mode` is the calling thread's capture mode.
     pub fn query_stream(&self, stream: StreamId, mode: CaptureMode) -> Result<()> {
-        let mut session = self.enter(Call::Query, Target::Stream(stream))?;
-        let ready = session.outstanding(stream, mode)?.ready();
-        if ready.is_some_and(|ready| ready <= session.now) {
+        let mut access = self.enter(Call::Query, Target::Stream(stream))?;
+        let ready = access.outstanding(stream, mode)?.ready();
+        if ready.is_some_and(|ready| ready <= access.now) {
             Ok(())
         } else {
-            Err(session.not_ready(Call::Query))
+            Err(access.not_ready(Call::Query))
         }
     }
 
     /// **Blocks** until a stream is done. `mode` is the calling thread's capture mode.
     pub fn synchronize_stream(&self, stream: StreamId, mode: CaptureMode) -> Result<()> {
-        let mut session = self.enter(Call::Synchronize, Target::Stream(stream))?;
-        let outstanding = session.outstanding(stream, mode)?;
-        let context = session.streams[stream].home.context;
-        session.block_on(context, outstanding)
+        let mut access = self.enter(Call::Synchronize, Target::Stream(stream))?;
+        let outstanding = access.outstanding(stream, mode)?;
+        let context = access.streams[stream].home.context;
+        access.block_on(context, outstanding)
     }
 
     /// Begins a call that enqueues, which blocks while too many commands are held behind gates.
-    pub(super) fn enter_to_enqueue(&self, call: Call, stream: StreamId) -> Result<Session<'_>> {
-        let mut session = self.enter(call, Target::Stream(stream))?;
-        while session.scheduler.gated() >= self.config.queue_depth {
-            let context = session.streams[stream].home.context;
-            session.block_step(context, None)?;
-            session.check_health(context)?;
-            session.stream_home(stream)?;
+    pub(super) fn enter_to_enqueue(&self, call: Call, stream: StreamId) -> Result<Access<'_>> {
+        let mut access = self.enter(call, Target::Stream(stream))?;
+        while access.scheduler.gated() >= self.config.queue_depth {
+            let context = access.streams[stream].home.context;
+            access.block_step(context, None)?;
+            access.check_health(context)?;
+            access.stream_home(stream)?;
         }
-        Ok(session)
+        Ok(access)
     }
 }
 
-impl Session<'_> {
+impl Access<'_> {
     pub(super) fn add_stream(&mut self, home: Home, kind: StreamKind) -> StreamId {
         let stream = StreamState {
             home,

@@ -29,7 +29,7 @@ pub(super) enum Target {
 }
 
 /// A hold on the driver's state. In real time, letting time pass gives the lock up meanwhile.
-pub(crate) struct Session<'a> {
+pub(crate) struct Access<'a> {
     pub(super) driver: &'a Driver,
     state: MutexGuard<'a, State>,
     pause_after: Duration,
@@ -37,24 +37,24 @@ pub(crate) struct Session<'a> {
 
 impl Driver {
     /// Looks at the state without making a call.
-    pub(crate) fn state(&self) -> Session<'_> {
-        let mut session = Session {
+    pub(crate) fn state(&self) -> Access<'_> {
+        let mut access = Access {
             driver: self,
             state: self.state.lock(),
             pause_after: Duration::ZERO,
         };
-        session.catch_up();
-        session
+        access.catch_up();
+        access
     }
 
     /// Begins a call. On success the target and its context are alive and well.
-    pub(super) fn enter(&self, call: Call, target: Target) -> Result<Session<'_>> {
-        let mut session = self.state();
-        session.counts.note(call);
+    pub(super) fn enter(&self, call: Call, target: Target) -> Result<Access<'_>> {
+        let mut access = self.state();
+        access.counts.note(call);
         let (mut failure, mut pause, mut lose) = (None, Duration::ZERO, false);
-        let Session {
+        let Access {
             state, pause_after, ..
-        } = &mut session;
+        } = &mut access;
         let before_the_call = |effect| !matches!(effect, Effect::Reading(_));
         state
             .faults
@@ -65,25 +65,25 @@ impl Driver {
                 Effect::LoseContext => lose = true,
                 Effect::Reading(_) => {}
             });
-        session.pass(pause);
-        session.charge(self.config.costs.of(call));
+        access.pass(pause);
+        access.charge(self.config.costs.of(call));
 
-        let (device, context) = session.locate(target)?;
-        session.gpu(device).counts.note(call);
+        let (device, context) = access.locate(target)?;
+        access.gpu(device).counts.note(call);
         if let Some(context) = context {
-            let now = session.now;
-            if let Some(context) = session.contexts.get_mut(context).filter(|_| lose) {
+            let now = access.now;
+            if let Some(context) = access.contexts.get_mut(context).filter(|_| lose) {
                 context.faults = vec![Work::instant(now)];
             }
-            session.check_health(context)?;
+            access.check_health(context)?;
         } else if lose {
             return Err(Status::ILLEGAL_ADDRESS);
         }
-        failure.map_or(Ok(session), Err)
+        failure.map_or(Ok(access), Err)
     }
 }
 
-impl Session<'_> {
+impl Access<'_> {
     fn locate(&mut self, target: Target) -> Result<(u32, Option<ContextId>)> {
         let home = match target {
             Target::Device(device) if (device as usize) < self.gpus.len() => {
@@ -199,13 +199,13 @@ impl Session<'_> {
     }
 }
 
-impl Drop for Session<'_> {
+impl Drop for Access<'_> {
     fn drop(&mut self) {
         self.pass(self.pause_after);
     }
 }
 
-impl Deref for Session<'_> {
+impl Deref for Access<'_> {
     type Target = State;
 
     fn deref(&self) -> &State {
@@ -213,7 +213,7 @@ impl Deref for Session<'_> {
     }
 }
 
-impl DerefMut for Session<'_> {
+impl DerefMut for Access<'_> {
     fn deref_mut(&mut self) -> &mut State {
         &mut self.state
     }
