@@ -186,7 +186,7 @@ fn main() -> Outcome {
     let _clock = Clock::of(&context)?;
     for (kernels, work) in KERNELS {
         if report.section(&format!("host cost, {kernels} kernels")) {
-            Costs::measure(&context, 1, 25, |method, _, together| {
+            Costs::measure(&context, 1, 48, |method, _, together| {
                 host_nanos(method, together, work)
             })
             .report_host(&mut report);

@@ -5,12 +5,13 @@ use gputick::{AnyContext, AnyStream};
 
 use crate::Method;
 use crate::ours::{Commands, Spans, Style, Submit};
-use crate::peers::{Baseline, Floor, FreshPair, Untimed};
+use crate::peers::{Baseline, Floor, FreshPair, Markers, Untimed};
 
 pub(crate) const BASELINE: &str = "Unified Runtime's calls (baseline)";
 pub(crate) const FRESH_PAIR: &str = "a pair of fresh events";
 const TWO_MARKERS: &str = "floor: two bare markers";
 const ONE_MARKER: &str = "floor: one bare marker";
+const CHECKED_MARKER: &str = "floor: one bare marker, and a check";
 
 /// The most that a method should add to a command.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +50,7 @@ const SHARED: Targets = Targets {
 const IN_ORDER: Targets = Targets {
     host: Some(0.30),
     threaded: Some(0.75),
+    floor: Some(CHECKED_MARKER),
     ..SHARED
 };
 
@@ -97,8 +99,11 @@ pub(crate) fn all() -> Vec<Entry> {
         entry("untimed", none, |on| Untimed(on.clone())),
         entry(BASELINE, none, Baseline::new),
         entry(FRESH_PAIR, none, |on| FreshPair(on.clone(), Vec::new())),
-        entry(TWO_MARKERS, none, |on| Floor::new(on, false)),
-        entry(ONE_MARKER, none, |on| Floor::new(on, true)),
+        entry(TWO_MARKERS, none, |on| Floor::new(on, Markers::Two)),
+        entry(ONE_MARKER, none, |on| Floor::new(on, Markers::One)),
+        entry(CHECKED_MARKER, none, |on| {
+            Floor::new(on, Markers::OneChecked)
+        }),
         entry("spans, separate", SEPARATE, spans(Style::Separate)),
         entry(
             "spans, separate, Any*",

@@ -89,20 +89,33 @@ impl Method for FreshPair {
     }
 }
 
+/// The markers of each command.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Markers {
+    Two,
+    One,
+    /// With a check that the last is still pending, as a queue must make before it shares that.
+    OneChecked,
+}
+
 /// The least that the driver needs for gputick's markers: a record and a reading of each.
 pub(crate) struct Floor {
     stream: CudaStream,
-    shared: bool,
+    markers: Markers,
     events: Vec<BareEvent>,
 }
 
 impl Floor {
-    pub(crate) fn new(stream: &CudaStream, shared: bool) -> Self {
-        let markers = if shared { BATCH + 1 } else { 2 * BATCH };
+    pub(crate) fn new(stream: &CudaStream, markers: Markers) -> Self {
+        let count = if markers == Markers::Two {
+            2 * BATCH
+        } else {
+            BATCH + 1
+        };
         Self {
             stream: stream.clone(),
-            shared,
-            events: (0..markers).map(|_| BareEvent::new()).collect(),
+            markers,
+            events: (0..count).map(|_| BareEvent::new()).collect(),
         }
     }
 }
@@ -110,7 +123,10 @@ impl Floor {
 impl Method for Floor {
     fn enqueue(&mut self, work: Duration) {
         for (index, event) in self.events.iter().enumerate() {
-            if index % 2 == 1 || (self.shared && index > 0) {
+            if index % 2 == 1 || (self.markers != Markers::Two && index > 0) {
+                if self.markers == Markers::OneChecked {
+                    black_box(self.events[index - 1].is_pending());
+                }
                 launch(&self.stream, work);
             }
             event.record(&self.stream);

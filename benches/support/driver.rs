@@ -65,21 +65,12 @@ impl BareEvent {
 
     /// Milliseconds by the quickest call that the driver has.
     pub(crate) fn quickly_since(&self, earlier: &Self) -> f32 {
-        static NEWEST: LazyLock<Elapsed> = LazyLock::new(|| {
-            let (mut version, mut function) = (0, ptr::null_mut());
-            // SAFETY: the outputs are valid, and every version of the call has this signature.
-            unsafe {
-                check(sys::cuDriverGetVersion(&raw mut version));
-                check(sys::cuGetProcAddress(
-                    c"cuEventElapsedTime".as_ptr(),
-                    &raw mut function,
-                    version,
-                    0,
-                ));
-                std::mem::transmute::<*mut std::ffi::c_void, Elapsed>(function)
-            }
-        });
         self.read(earlier, *NEWEST)
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        // SAFETY: the event is live, and the output is valid.
+        unsafe { NEWEST(&mut 0.0, self.0, self.0) == CUresult::CUDA_ERROR_NOT_READY }
     }
 
     fn read(&self, earlier: &Self, elapsed: Elapsed) -> f32 {
@@ -91,6 +82,21 @@ impl BareEvent {
 }
 
 type Elapsed = unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> CUresult;
+
+static NEWEST: LazyLock<Elapsed> = LazyLock::new(|| {
+    let (mut version, mut function) = (0, ptr::null_mut());
+    // SAFETY: the outputs are valid, and every version of the call has this signature.
+    unsafe {
+        check(sys::cuDriverGetVersion(&raw mut version));
+        check(sys::cuGetProcAddress(
+            c"cuEventElapsedTime".as_ptr(),
+            &raw mut function,
+            version,
+            0,
+        ));
+        std::mem::transmute::<*mut std::ffi::c_void, Elapsed>(function)
+    }
+});
 
 impl Drop for BareEvent {
     fn drop(&mut self) {
