@@ -113,7 +113,7 @@ impl CudaContext {
     ) -> Result<Self> {
         static DOMAINS: DomainRegistry<ContextKey> = DomainRegistry::new();
 
-        let newer = NewerCalls::look_up();
+        let newer = NewerCalls::look_up()?;
         let key = ContextKey {
             address: raw.addr(),
             id: id_of(raw, &newer, ATTACH)?,

@@ -101,15 +101,16 @@ macro_rules! newer {
         }
 
         impl NewerCalls {
-            pub(crate) fn look_up() -> Self {
-                Self {$(
+            pub(crate) fn look_up() -> Result<Self> {
+                let driver = version()?;
+                Ok(Self {$(
                     // SAFETY: this is the signature that the function has in that version.
-                    $field: look_up($name, $version).map(|function| unsafe {
+                    $field: look_up($name, $version, driver)?.map(|function| unsafe {
                         mem::transmute::<*mut c_void, unsafe extern "C" fn($($type),*) -> Status>(
                             function,
                         )
                     }),
-                )*}
+                )*})
             }
         }
     };
@@ -124,13 +125,20 @@ newer! {
     elapsed_v2: c"cuEventElapsedTime" 12_080 fn(*mut f32, CUevent, CUevent);
 }
 
-fn look_up(name: &CStr, since: c_int) -> Option<*mut c_void> {
+/// A failure must not pass for an older driver: handles to one context would then disagree on its id.
+fn look_up(name: &CStr, since: c_int, driver: c_int) -> Result<Option<*mut c_void>> {
     // An older driver may answer with an older function of the same name.
-    version().ok().filter(|&version| version >= since)?;
+    if driver < since {
+        return Ok(None);
+    }
     let mut function = ptr::null_mut();
     // SAFETY: the name ends in NUL, and the output is valid.
-    let status = unsafe { cuGetProcAddress(name.as_ptr(), &raw mut function, since, 0) };
-    (status == Status::SUCCESS && !function.is_null()).then_some(function)
+    match unsafe { cuGetProcAddress(name.as_ptr(), &raw mut function, since, 0) } {
+        Status::NOT_FOUND => Ok(None),
+        status => status
+            .check("look up a driver function")
+            .map(|()| Some(function).filter(|it| !it.is_null())),
+    }
 }
 
 /// The newest CUDA that the driver supports: 12,080 for 12.8.

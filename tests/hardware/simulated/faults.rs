@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::thread;
 
 use gputick::{
@@ -89,6 +90,28 @@ fn whichever_call_fails_the_work_runs_once_and_nothing_is_left_behind() -> Resul
         }
     }
     assert!(failed_spans >= 16, "only {failed_spans} spans failed");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the simulated driver"]
+fn a_handle_that_opens_despite_a_failed_call_has_the_same_clock() -> Result<()> {
+    let context = open(1)?;
+    let driver = Driver::of(&context);
+    for nth in 1.. {
+        let calls = driver.calls();
+        driver.fail_call(nth, UNKNOWN_ERROR);
+        let other = thread::spawn(|| open(1)).join().unwrap();
+        driver.fail_call(0, 0);
+        let struck = driver.calls() - calls >= nth;
+        assert!(struck || other.is_ok());
+        if let Ok(other) = other {
+            assert!(Arc::ptr_eq(other.domain(), context.domain()), "call {nth}");
+        }
+        if !struck {
+            break;
+        }
+    }
     Ok(())
 }
 
