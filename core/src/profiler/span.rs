@@ -88,11 +88,8 @@ impl Drop for Span<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(open) = self.open {
-            exit(
-                self.track,
-                open,
-                std::thread::panicking().then_some(ErrorKind::Abandoned),
-            );
+            let unwinding = open.id.is_some() && std::thread::panicking();
+            exit(self.track, open, unwinding.then_some(ErrorKind::Abandoned));
         }
     }
 }

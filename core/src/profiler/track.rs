@@ -122,8 +122,7 @@ impl TrackState {
         nesting::innermost(self.profiler_key())
     }
 
-    /// Ends `previous` and begins a span on the same marker, unless the profiler is off or belongs
-    /// to a parent process.
+    /// Ends `previous` and begins a span on the same marker, unless the profiler is off.
     #[allow(clippy::inline_always, reason = "a sampled-out span is little else")]
     #[inline(always)]
     pub(super) fn begin(
@@ -134,7 +133,7 @@ impl TrackState {
         shape: Shape,
     ) -> Option<Open> {
         let mut untimed = None;
-        if !self.is_off() && !self.shared.is_inherited() {
+        if !self.is_off() {
             let weight = match parent {
                 Some(parent) => parent.weight(),
                 None => self.shared.sampler.draw(&self.dice),
@@ -167,7 +166,7 @@ impl TrackState {
 
     #[cold]
     fn add_series(&self, label: &str) -> Option<&Arc<Series>> {
-        let mut registry = self.shared.registry.lock();
+        let mut registry = self.shared.lock(&self.shared.registry)?;
         registry.series(&self.named, label, &self.shared.limits)
     }
 
@@ -181,6 +180,9 @@ impl TrackState {
         shape: Shape,
     ) -> Open {
         let shared = &*self.shared;
+        if shared.is_inherited() {
+            return Open::untimed(weight);
+        }
         let mut previous = previous.filter(|previous| previous.id.is_some());
         let thread_lane;
         let lane = match &self.route {
