@@ -87,12 +87,13 @@ impl Costs {
         let barrier = Barrier::new(threads);
         let on_thread = || {
             let _current = context.enter().unwrap();
-            let stream = context.create_stream().unwrap();
             let entries = methods::all();
             let mut added = vec![Vec::new(); entries.len()];
             for round in 0..rounds {
                 let mut nanos = vec![0.0; entries.len()];
                 for index in (round..round + nanos.len()).map(|turn| turn % added.len()) {
+                    // Streams differ a little in speed, and a queue makes its own.
+                    let stream = context.create_stream().unwrap();
                     let mut method = (entries[index].make)(&stream);
                     let batches = [(); WARM_UP_BATCHES + BATCHES].map(|()| {
                         barrier.wait();
@@ -186,13 +187,13 @@ fn main() -> Outcome {
     let _clock = Clock::of(&context)?;
     for (kernels, work) in KERNELS {
         if report.section(&format!("host cost, {kernels} kernels")) {
-            Costs::measure(&context, 1, 48, |method, _, together| {
+            Costs::measure(&context, 1, 51, |method, _, together| {
                 host_nanos(method, together, work)
             })
             .report_host(&mut report);
         }
         if report.section(&format!("device cost, {kernels} kernels")) {
-            Costs::measure(&context, 1, 4, |method, stream, _| {
+            Costs::measure(&context, 1, 17, |method, stream, _| {
                 device_nanos(method, stream, work)
             })
             .report_shares(&mut report, |targets| targets.device);
