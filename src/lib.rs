@@ -82,3 +82,11 @@ struct QueuesGuide;
 #[cfg(all(doctest, feature = "mock"))]
 #[doc = include_str!("../docs/benchmarking.md")]
 struct BenchmarkingGuide;
+
+#[cfg(all(doctest, feature = "mock"))]
+#[doc = include_str!("../docs/profiling.md")]
+struct ProfilingGuide;
+
+#[cfg(all(doctest, feature = "mock"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
