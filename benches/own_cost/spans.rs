@@ -80,7 +80,9 @@ pub(crate) fn interfaces(report: &mut Report) {
         report.row(name, &[("ns", nanos, target)]);
     };
     let spans = |track: &Track| {
-        (0..BATCH).for_each(|_| black_box(track).span(black_box("attention")).end());
+        for _ in 0..BATCH {
+            black_box(track).span(black_box("attention")).end();
+        }
     };
     let (all, target) = (Sampling::All, Some(100.0));
     row("switched off", Some(2.0), Sampling::Off, &spans);

@@ -76,23 +76,30 @@ fn a_reused_gate_forgets_its_past_and_too_many_are_refused() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn a_flush_slows_a_kernel_whose_data_fits_the_cache() -> Result<()> {
     let gpu = Gpu::open()?;
-    let (kernel, words) = (gpu.module()?.kernel("add")?, 1 << 18);
-    let buffer = DeviceBuffer::new(&gpu.context, 4 * words as usize)?;
-    let arguments: [&[u8]; 2] = [&buffer.address().to_ne_bytes(), &1_u32.to_ne_bytes()];
-    // SAFETY: there is a thread for each word of the buffer.
-    let add = || unsafe {
-        kernel.launch(
-            &gpu.stream,
-            LaunchShape::linear(words / 256, 256),
-            &arguments,
-        )
+    // Each launch fits the device at once, so it waits for memory. With more blocks than that, the
+    // time goes on starting them. Several launches lift the difference well above the noise.
+    let (kernel, words) = (gpu.module()?.kernel("add")?, 1 << 16);
+    let buffers = (0..6).map(|_| DeviceBuffer::new(&gpu.context, 4 * words as usize));
+    let buffers = buffers.collect::<Result<Vec<_>>>()?;
+    let shape = LaunchShape::linear(words / 256, 256);
+    let add = || {
+        buffers.iter().try_for_each(|buffer| {
+            let arguments: [&[u8]; 2] = [&buffer.address().to_ne_bytes(), &1_u32.to_ne_bytes()];
+            // SAFETY: there is a thread for each word of the buffer.
+            unsafe { kernel.launch(&gpu.stream, shape, &arguments) }
+        })
+    };
+    let idle = || {
+        buffers
+            .iter()
+            .try_for_each(|_| gpu.stream.spin(Duration::ZERO))
     };
     gpu.stream.flush_l2()?;
-    let floor = gpu.time(|| Ok(()), || gpu.stream.spin(Duration::ZERO))?;
+    let floor = gpu.time(|| Ok(()), idle)?;
     let warm = gpu.time(add, add)?;
     let cold = gpu.time(|| gpu.stream.flush_l2(), add)?;
     let flush = gpu.time(|| Ok(()), || gpu.stream.flush_l2())?;
-    println!("warm {warm:?}, cold {cold:?}, the flush itself {flush:?}");
+    println!("floor {floor:?}, warm {warm:?}, cold {cold:?}, the flush itself {flush:?}");
     assert!(cold.saturating_sub(floor) > warm.saturating_sub(floor).mul_f64(1.15));
     Ok(())
 }
