@@ -47,13 +47,20 @@ pub(super) fn enter(profiler: usize, span: Open) {
     }
 }
 
-/// Guards need not end in the reverse of the order that they began in.
 #[inline]
 pub(super) fn exit(profiler: usize, span: Open) {
-    let guard = (profiler, span);
-    if !HAS_OUTER.get() {
+    if HAS_OUTER.get() {
+        exit_nested(profiler, span);
+    } else {
         INNERMOST.set(None);
-    } else if INNERMOST.get() == Some(guard) {
+    }
+}
+
+/// Guards need not end in the reverse of the order that they began in.
+#[inline(never)]
+fn exit_nested(profiler: usize, span: Open) {
+    let guard = (profiler, span);
+    if INNERMOST.get() == Some(guard) {
         INNERMOST.set(with_outer(Vec::pop));
     } else {
         with_outer(|outer| Some(outer.remove(outer.iter().rposition(|open| *open == guard)?)));

@@ -40,7 +40,7 @@ impl<'a> Span<'a> {
     }
 
     /// Ends the span.
-    #[inline]
+    #[inline(always)]
     pub fn end(mut self) {
         if let Some(open) = self.open.take() {
             exit(self.track, open, None);
