@@ -52,9 +52,12 @@ artifacts=$(
 while read -r role name path; do
     # Unit tests have the role of their library or binary.
     [[ $role == test || $role == bench || $path != */deps/* ]] || continue
-    # The linker drops the vendor's library from a binary that never calls it.
-    [[ $(readelf --dynamic "$path") == *"[$library."* ]] || continue
-    [[ $role != test ]] || grep -q 'needs a GPU' "$path" || continue
+    if [[ $role == test ]]; then
+        grep -q 'needs a GPU' "$path" || continue
+    else
+        # The linker drops the vendor's library from a binary that never calls it.
+        [[ $(readelf --dynamic "$path") == *"[$library."* ]] || continue
+    fi
     while [[ -e $out/$role/$name ]]; do name+=_; done
     install -D -s "$path" "$out/$role/$name"
 done <<<"$artifacts"

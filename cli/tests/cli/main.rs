@@ -19,7 +19,9 @@ fn gputick(arguments: &str) -> Command {
 
 /// As [`gputick`], on the backend that the tests were started for.
 fn on_chosen_backend(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gputick"));
+    // A GPU bundle runs on another machine, and says where the binary is there.
+    let moved = std::env::var_os("CARGO_BIN_EXE_gputick");
+    let mut command = Command::new(moved.unwrap_or(env!("CARGO_BIN_EXE_gputick").into()));
     command.args(arguments.split_whitespace());
     command.env_remove("CLICOLOR_FORCE");
     command
