@@ -110,7 +110,8 @@ impl PendingSpans {
     ///
     /// # Errors
     /// Why it has no times. Its slot is then free.
-    #[inline]
+    #[allow(clippy::inline_always, reason = "keeps the placement in registers")]
+    #[inline(always)]
     pub(super) fn finish(
         &mut self,
         slot: Slot,
