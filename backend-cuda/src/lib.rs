@@ -18,7 +18,7 @@
 //! | Loading a module waits for the device, and so does the occasional new stream | Nothing: make streams, and use an ability once, before the device is busy |
 //! | A forked child cannot use the driver | Fails with `Forked`, without calling it |
 //!
-//! The backend has run on an H100 with driver 580.
+//! The backend has run on an H100 and an H200, with driver 580.
 //!
 //! Making a capturing stream wait for an event from outside its capture breaks that capture. Ask
 //! [`Stream::is_capturing`](gputick_core::Stream::is_capturing) first.
