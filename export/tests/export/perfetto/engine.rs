@@ -4,9 +4,13 @@
 //! object for each row.
 
 use std::process::Command;
+use std::sync::Once;
 
 use gputick_export::Export;
 use serde_json::{Value, json};
+
+/// The program may fetch the engine when it first runs, so that run goes alone.
+static FIRST_RUN: Once = Once::new();
 
 /// The rows that `sql` selects, from a trace that must load without errors.
 pub(crate) fn query(trace: &[u8], sql: &str) -> Vec<Value> {
@@ -22,11 +26,11 @@ pub(crate) fn run(trace: &[u8], sql: &str) -> Vec<Value> {
     let program = std::env::var_os("GPUTICK_TRACE_QUERY").expect("GPUTICK_TRACE_QUERY is not set");
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, trace).unwrap();
-    let output = Command::new(program)
-        .arg(file.path())
-        .arg(sql)
-        .output()
-        .unwrap();
+    let mut command = Command::new(program);
+    command.arg(file.path()).arg(sql);
+    let mut first = None;
+    FIRST_RUN.call_once(|| first = Some(command.output()));
+    let output = first.unwrap_or_else(|| command.output()).unwrap();
     assert!(
         output.status.success(),
         "{}",
