@@ -3,7 +3,8 @@
 use std::ops::{Add, Neg, Sub};
 
 /// The most by which the two clocks' rates differ. Linux slews its clock by at most this.
-const MAX_DRIFT: Rate = Rate::from_ppm(500.0);
+pub(crate) const MAX_DRIFT_PPM: f64 = 500.0;
+const MAX_DRIFT: Rate = Rate::from_ppm(MAX_DRIFT_PPM);
 /// The most by which that difference changes in a nanosecond: 10 ppm a second, rounded up.
 const MAX_DRIFT_CHANGE: i64 = Rate::from_ppm(10.0).0 / 1_000_000_000 + 1;
 

@@ -17,6 +17,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+#[cfg(feature = "conformance")]
+pub(crate) use self::drift::MAX_DRIFT_PPM;
 pub(crate) use self::drift::{Drift, Rate};
 pub(crate) use self::estimate::Estimate;
 use self::fit::Tie;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::check::{Check, Outcome, Verdict, optional};
 use super::rig::{HOLD, Rig, all_records, between, ensure_within, records, work_if_able};
 use crate::backend::{Context, EventOptions, Result, Stream, Timestamp, TimingEvent};
+use crate::clock::MAX_DRIFT_PPM;
 use crate::profiler::Profiler;
 
 /// Above these, times are still right, but of little use for short kernels.
@@ -14,8 +15,6 @@ const WIDE_BOUND: Duration = Duration::from_micros(50);
 const LARGE_EXCESS: Duration = Duration::from_micros(50);
 /// Crystals are better than this, in parts per million.
 const ODD_DRIFT: f64 = 100.0;
-/// The most that [`Clock`](crate::Clock) allows for.
-const MAX_DRIFT: f64 = 500.0;
 
 pub(super) fn checks<C: Context>() -> Vec<Check<C>> {
     vec![
@@ -143,8 +142,8 @@ fn drift<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     let seen = format!("the device's clock drifts {drift:+.1} ± {error:.1} ppm from the host's");
     let surely = drift.abs() - error;
     ensure!(
-        surely <= MAX_DRIFT,
-        "{seen}, beyond the {MAX_DRIFT} ppm that error bounds allow for"
+        surely <= MAX_DRIFT_PPM,
+        "{seen}, beyond the {MAX_DRIFT_PPM} ppm that error bounds allow for"
     );
     if surely > ODD_DRIFT {
         return Err(Verdict::warn(format!(

@@ -344,7 +344,7 @@ impl Lane {
 
     /// How many markers have not been read back.
     pub(super) fn unread(&self) -> usize {
-        (self.recorder.next_id() - self.recorder.oldest_id()) as usize
+        self.recorder.unread()
     }
 
     /// Whether every marker before `marker` has been read back.

@@ -128,6 +128,12 @@ impl<T> Recorder<T> {
         self.oldest
     }
 
+    /// How many markers have not been read back.
+    #[inline]
+    pub(crate) fn unread(&self) -> usize {
+        self.pending.len()
+    }
+
     #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.pending.is_empty()

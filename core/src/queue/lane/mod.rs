@@ -106,7 +106,7 @@ impl Books {
     }
 
     pub(super) fn unread(&self) -> usize {
-        (self.recorder.next_id() - self.recorder.oldest_id()) as usize
+        self.recorder.unread()
     }
 
     /// Whether the stream has yet to reach its newest marker.
