@@ -11,6 +11,8 @@ use crate::fixture::{Gpu, PATIENCE, kind, micros, millis, records};
 use crate::service::{counts, profile, timed_spin};
 
 const UNKNOWN_ERROR: i32 = 999;
+/// Polling makes the calls in a life vary, so one life that ends before the fault proves no end.
+const SPARED_IN_A_ROW: u32 = 16;
 
 #[derive(Default)]
 struct Outcome {
@@ -53,7 +55,7 @@ fn live_a_little(context: &AnyContext, outcome: &mut Outcome) -> Result<()> {
 fn whichever_call_fails_the_work_runs_once_and_nothing_is_left_behind() -> Result<()> {
     let context = open(1)?;
     let driver = Driver::of(&context);
-    let mut failed_spans = 0;
+    let (mut failed_spans, mut spared) = (0, 0);
     for nth in 1.. {
         let kernels = driver.count(c"kernels");
         let [handles, refused] = [
@@ -82,9 +84,14 @@ fn whichever_call_fails_the_work_runs_once_and_nothing_is_left_behind() -> Resul
             "call {nth}"
         );
         failed_spans += outcome.failed_spans;
-        if !struck {
-            lived?;
-            assert_eq!((outcome.launched, outcome.failed_spans), (4, 0));
+        if struck {
+            spared = 0;
+            continue;
+        }
+        lived?;
+        assert_eq!((outcome.launched, outcome.failed_spans), (4, 0));
+        spared += 1;
+        if spared == SPARED_IN_A_ROW {
             println!("each of {nth} calls failed in turn, and {failed_spans} spans with them");
             break;
         }
