@@ -123,6 +123,20 @@ mod tests {
     }
 
     #[test]
+    fn threads_may_compile_at_once() {
+        let together = std::sync::Barrier::new(4);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    together.wait();
+                    let code = compile(c"extern \"C\" __global__ void idle() {}", GFX90A).unwrap();
+                    assert!(metadata::signatures(&code).unwrap().contains_key("idle"));
+                });
+            }
+        });
+    }
+
+    #[test]
     fn a_compile_error_carries_the_log() {
         let error = compile(c"__global__ void broken() { undeclared(); }", GFX90A).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidArgument);

@@ -3,6 +3,7 @@ use std::ptr;
 use std::sync::LazyLock;
 
 use gputick_core::{Context, Error, ErrorKind, Result};
+use parking_lot::Mutex;
 
 use crate::HipContext;
 use crate::companion::{functions, runtime_path};
@@ -30,6 +31,9 @@ static HIPRTC: LazyLock<Option<Hiprtc>> = LazyLock::new(|| {
     Hiprtc::find([runtime.to_owned(), runtime.replace("amdhip64", "hiprtc")])
 });
 
+/// ROCm 5.2 fails or crashes when two threads compile at once.
+static COMPILING: Mutex<()> = Mutex::new(());
+
 /// Compiles for the device of `context`.
 pub(crate) fn compile_for(context: &HipContext, source: &CStr) -> Result<Vec<u8>> {
     context.domain().check_process(OPERATION)?;
@@ -45,8 +49,9 @@ pub(crate) fn compile(source: &CStr, options: &[&CStr]) -> Result<Vec<u8>> {
         Error::new(ErrorKind::Unsupported, OPERATION).with_detail("ROCm's hiprtc is not installed")
     })?;
     let (mut program, name, none) = (ptr::null_mut(), c"module.hip".as_ptr(), ptr::null());
+    let _alone = COMPILING.lock();
     // SAFETY: the strings end in NUL, the program is used only between its creation and its
-    // destruction, and each buffer is as long as hiprtc asks.
+    // destruction, each buffer is as long as hiprtc asks, and no other compile of ours is running.
     unsafe {
         check((rtc.hiprtcCreateProgram)(
             &raw mut program,

@@ -22,6 +22,7 @@
 //! | The kernels' clock runs at 25 or 100 MHz, and ROCm 5.2 cannot say which | Goes by the architecture there |
 //! | A GPU of several dies has an L2 cache on each, and some GPUs a larger cache behind those | `flush_l2` allows for eight dies, and leaves that larger cache warm |
 //! | Unloading a module does not wait for its kernels | Nothing: keep a [`Kernel`] until its launches end |
+//! | ROCm 5.2's hiprtc crashes when two threads compile at once, as seen with no GPU | Compiles one module at a time; the program's own hiprtc calls must not overlap those |
 //! | The runtime cannot list a module's kernels or parameters | Asks ROCm's code object manager |
 //! | A forked child, or a process that is exiting, cannot use the runtime | Fails without calling it |
 
