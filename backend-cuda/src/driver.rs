@@ -11,7 +11,6 @@ use cust::sys::{
     CUfunction_attribute, CUjit_option, CUmodule, CUresult, CUstream, CUstreamCaptureMode,
     CUstreamCaptureStatus,
 };
-use gputick_core::backend::note_fork;
 use gputick_core::{Error, ErrorKind, Result};
 
 use crate::status::Status;
@@ -166,7 +165,6 @@ pub(crate) fn start(operation: &'static str) -> Result<()> {
 
     extern "C" fn in_child() {
         FORKED.store(true, Ordering::Relaxed);
-        note_fork();
     }
 
     if FORKED.load(Ordering::Relaxed) {

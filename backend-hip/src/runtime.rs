@@ -6,7 +6,6 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::mem::transmute;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
-use gputick_core::backend::note_fork;
 use gputick_core::{Error, ErrorKind, Result};
 use hip_runtime_sys::{
     self as sys, hipDeviceAttribute_t, hipError_t, hipEvent_t, hipFunction_t, hipModule_t,
@@ -96,7 +95,6 @@ pub(crate) fn start(operation: &'static str) -> Result<c_int> {
 
     extern "C" fn in_child() {
         PHASE.store(FORKED, Ordering::Relaxed);
-        note_fork();
     }
 
     extern "C" fn at_exit() {

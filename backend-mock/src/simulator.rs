@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gputick_core::backend::{ClockDomain, DomainRegistry, HostClock};
+use gputick_core::backend::{ClockDomain, DomainRegistry, HostClock, Process};
 use gputick_core::{Device, Error, ErrorKind, Result, Timestamp};
 
 use crate::driver::{ContextId, Driver};
@@ -16,6 +16,7 @@ use crate::{Config, Counts, Fault, MockContext, MockDevice, Probes};
 pub struct Simulator {
     driver: Arc<Driver>,
     domains: Arc<DomainRegistry<ContextId>>,
+    pub(crate) process: Process,
 }
 
 impl Simulator {
@@ -27,6 +28,7 @@ impl Simulator {
         Self {
             driver: Arc::new(Driver::new(config)),
             domains: Arc::default(),
+            process: Process::current(),
         }
     }
 

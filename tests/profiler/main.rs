@@ -11,6 +11,7 @@ mod clock;
 mod collector;
 mod devices;
 mod faults;
+mod fork;
 mod limits;
 mod memory;
 mod placement;

@@ -1,6 +1,6 @@
 use gputick_core::{Device, DeviceInfo, Result};
 
-use crate::driver::{self, ContextId};
+use crate::driver::{self, ContextId, Driver};
 use crate::{MockContext, Simulator};
 
 /// A simulated GPU.
@@ -37,11 +37,14 @@ impl MockDevice {
     /// # Errors
     /// An injected fault.
     pub fn create_context(&self) -> Result<MockContext> {
-        self.adopt(self.simulator.driver().create_context(self.info.ordinal))
+        self.open(Driver::create_context)
     }
 
-    fn adopt(&self, opened: driver::Result<ContextId>) -> Result<MockContext> {
-        let id = opened.map_err(|status| status.into_error("open a context"))?;
+    fn open(&self, call: fn(&Driver, u32) -> driver::Result<ContextId>) -> Result<MockContext> {
+        const OPERATION: &str = "open a context";
+        self.simulator.process.check(OPERATION)?;
+        let opened = call(self.simulator.driver(), self.info.ordinal);
+        let id = opened.map_err(|status| status.into_error(OPERATION))?;
         let domain = self.simulator.domain(self, id)?;
         Ok(MockContext::new(self.simulator.clone(), id, domain))
     }
@@ -55,6 +58,6 @@ impl Device for MockDevice {
     }
 
     fn context(&self) -> Result<MockContext> {
-        self.adopt(self.simulator.driver().retain_primary(self.info.ordinal))
+        self.open(Driver::retain_primary)
     }
 }

@@ -1,28 +1,11 @@
 use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{DeviceInfo, Error, ErrorKind, HostClock, Result};
-
-/// How many forks lie between the first process and this one.
-static FORK_DEPTH: AtomicU32 = AtomicU32::new(0);
-
-/// Tells gputick that this process is a freshly forked child.
-///
-/// A backend calls this from a `pthread_atfork` child handler. It is async-signal-safe.
-pub fn note_fork() {
-    FORK_DEPTH.fetch_add(1, Ordering::Relaxed);
-}
-
-/// A number that differs between a process and its forked children.
-#[inline]
-fn fork_depth() -> u32 {
-    FORK_DEPTH.load(Ordering::Relaxed)
-}
+use super::{DeviceInfo, HostClock, Process, Result};
 
 /// The ways in which a backend's timers differ from others'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +38,7 @@ pub struct ClockDomain {
     device: DeviceInfo,
     quirks: Quirks,
     host: Arc<dyn HostClock>,
-    fork_depth: u32,
+    process: Process,
     /// Weak because the clock owns events, which own the domain.
     clock: Mutex<Option<Weak<dyn Any + Send + Sync>>>,
 }
@@ -67,7 +50,7 @@ impl ClockDomain {
             device,
             quirks,
             host,
-            fork_depth: fork_depth(),
+            process: Process::current(),
             clock: Mutex::new(None),
         })
     }
@@ -94,20 +77,16 @@ impl ClockDomain {
     /// locks may be held for ever, so neither may be touched.
     #[inline]
     pub fn is_inherited(&self) -> bool {
-        self.fork_depth != fork_depth()
+        self.process.is_inherited()
     }
 
     /// Checks that the domain [is not inherited](Self::is_inherited).
     ///
     /// # Errors
-    /// [`Forked`](ErrorKind::Forked).
+    /// [`Forked`](super::ErrorKind::Forked).
     #[inline]
     pub fn check_process(&self, operation: &'static str) -> Result<()> {
-        if self.is_inherited() {
-            Err(Error::new(ErrorKind::Forked, operation))
-        } else {
-            Ok(())
-        }
+        self.process.check(operation)
     }
 
     /// The domain's one clock, which `start` makes if nobody holds it.

@@ -1,4 +1,7 @@
+use std::error::Error as StdError;
 use std::fmt;
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// A result whose error is gputick's [`Error`].
@@ -6,7 +9,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What failed, why, and what to do about it.
 ///
-/// Making one allocates nothing, unless it is given [a detail](Self::with_detail).
+/// Making one allocates nothing, unless it is given [a detail](Self::with_detail) or
+/// [a source](Self::with_source).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "cannot {operation}: {}{kind}{}",
@@ -18,22 +22,22 @@ pub struct Error {
     operation: &'static str,
     vendor: Option<VendorStatus>,
     detail: Option<Arc<str>>,
+    source: Option<Source>,
 }
 
 impl Error {
     /// An error in `operation`, which completes the phrase "cannot …".
-    #[inline]
     pub const fn new(kind: ErrorKind, operation: &'static str) -> Self {
         Self {
             kind,
             operation,
             vendor: None,
             detail: None,
+            source: None,
         }
     }
 
     /// Adds the status that the driver returned.
-    #[inline]
     #[must_use]
     pub fn with_vendor(mut self, code: i32, name: &'static str) -> Self {
         self.vendor = Some(VendorStatus { code, name });
@@ -47,8 +51,14 @@ impl Error {
         self
     }
 
+    /// Keeps the error that led to this one, which [`source`](StdError::source) gives back.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        self.source = Some(Source(Arc::new(AssertUnwindSafe(source.into()))));
+        self
+    }
+
     /// The cause, for matching on.
-    #[inline]
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -68,6 +78,26 @@ impl Error {
         self.detail.as_deref()
     }
 }
+
+/// Another library's error, wrapped so that [`Error`] can still be cloned and compared.
+#[derive(Clone, Debug)]
+struct Source(Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>);
+
+impl Deref for Source {
+    type Target = dyn StdError + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.0.as_ref()
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Source {}
 
 /// A driver's own word for a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,5 +218,13 @@ mod tests {
             "cannot allocate: 64 GiB: the driver is out of memory; free some, or ask for less \
              [OUT_OF_MEMORY, code 2]"
         );
+    }
+
+    #[test]
+    fn a_source_keeps_its_type_through_a_clone() {
+        let error = Error::new(ErrorKind::WorkFailed, "submit").with_source(fmt::Error);
+        let copy = error.clone();
+        assert!(copy.source().unwrap().is::<fmt::Error>());
+        assert_eq!(copy, error);
     }
 }

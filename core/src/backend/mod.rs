@@ -19,14 +19,16 @@ mod error;
 mod event;
 mod host;
 pub mod kit;
+mod process;
 mod stream;
 mod time;
 
 pub use context::Context;
 pub use device::{Device, DeviceInfo};
-pub use domain::{ClockDomain, DomainRegistry, Quirks, note_fork};
+pub use domain::{ClockDomain, DomainRegistry, Quirks};
 pub use error::{Error, ErrorKind, Result, VendorStatus};
 pub use event::{EventOptions, EventState, TimingEvent};
 pub use host::{HostClock, SystemClock};
+pub use process::{Process, ProcessLocal};
 pub use stream::{Gate, Stream};
 pub use time::{Elapsed, Timestamp};

@@ -56,6 +56,7 @@ impl Placement {
 /// `submit ≤ start ≤ end` always holds. Start and end are the times at which the stream reached two
 /// markers, so they include whatever else lay between those, idle time too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Timing {
     /// When the host handed the work over. This is a read of the host's clock, and is exact.
