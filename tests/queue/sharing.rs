@@ -3,12 +3,17 @@
 use std::time::Duration;
 
 use gputick::mock::{Call, Config, Delays, MockContext, Simulator};
-use gputick::{Context, Event, Profiler, Timing};
+use gputick::queue::QueueBuilder;
+use gputick::{Context, Event, Timing};
 
 use crate::rig::{MS, MockQueue, US, machine, profiling, queue, run};
 
 /// What a marker adds to a busy stream, and two ticks for reading it.
 const BUSY_MARKER: Duration = Duration::from_nanos(1_600 + 64);
+
+fn sharing(context: &MockContext) -> QueueBuilder<MockContext> {
+    profiling(context).share_boundaries(true)
+}
 
 /// Runs a kernel of `first`, then `between`, then one of 10 µs after whatever that returns, all on
 /// one hardware queue. Gives the last one's times, with sharing on and off.
@@ -79,28 +84,19 @@ fn a_dependency_wait_is_not_part_of_a_duration() {
 }
 
 #[test]
-fn other_work_on_the_hardware_queue_is_not_part_of_a_duration() {
-    let intruders: [fn(&MockContext, &MockQueue); 3] = [
-        |_, other| drop(run(other, MS, &[])),
-        |_, other| {
-            let unseen = other.command("unseen").discard_event();
-            unseen.submit(|stream| stream.launch(MS)).unwrap();
-        },
-        |context, _| {
-            let (profiler, stream) = (Profiler::new(context), context.create_stream().unwrap());
-            let track = profiler.unwrap().track("spans", &stream).unwrap();
-            let _span = track.span("span");
-            stream.launch(MS).unwrap();
-        },
-    ];
-    for intrude in intruders {
-        let timings = compare(100 * US, |_, context, other| {
-            intrude(context, other);
-            Event::default()
-        });
-        assert!(!timings[0].shared_start);
-        assert_alike(timings, BUSY_MARKER);
-    }
+fn by_default_another_librarys_work_is_not_part_of_a_duration() {
+    let (_sim, context) = machine(Config {
+        hardware_queues: 1,
+        ..Config::cuda()
+    });
+    let (queue, library) = (queue(&context), context.create_stream().unwrap());
+    run(&queue, 100 * US, &[]);
+    library.launch(5 * MS).unwrap();
+    let timing = run(&queue, 10 * US, &[]).timing().unwrap();
+    assert!(
+        (10 * US..15 * US).contains(&timing.duration()),
+        "{timing:?}"
+    );
 }
 
 #[test]
@@ -109,7 +105,7 @@ fn work_on_another_stream_of_a_lone_queue_is_not_part_of_a_duration() {
         hardware_queues: 1,
         ..Config::cuda()
     });
-    let lone = profiling(&context).out_of_order().build().unwrap();
+    let lone = sharing(&context).out_of_order().build().unwrap();
     let first = run(&lone, MS, &[]);
     let between = run(&lone, MS, &[]);
     let last = run(&lone, 10 * US, &[&first]);
@@ -121,14 +117,14 @@ fn work_on_another_stream_of_a_lone_queue_is_not_part_of_a_duration() {
 #[test]
 fn work_with_no_event_and_borrowed_streams_end_the_sharing() {
     let (_, context) = machine(Config::cuda());
-    let own = queue(&context);
+    let own = sharing(&context).build().unwrap();
     run(&own, 100 * US, &[]);
     let unseen = own.command("unseen").discard_event();
     unseen.submit(|stream| stream.launch(MS)).unwrap();
     assert!(run(&own, US, &[]).timing().unwrap().duration() < 10 * US);
 
     let stream = context.create_stream().unwrap();
-    let borrowed = profiling(&context).on_stream(&stream).build().unwrap();
+    let borrowed = sharing(&context).on_stream(&stream).build().unwrap();
     run(&borrowed, 100 * US, &[]);
     stream.launch(MS).unwrap();
     assert!(run(&borrowed, US, &[]).timing().unwrap().duration() < 10 * US);
@@ -137,7 +133,7 @@ fn work_with_no_event_and_borrowed_streams_end_the_sharing() {
 #[test]
 fn a_shared_command_costs_one_record_and_two_readings_and_a_discarded_one_only_its_launch() {
     let (sim, context) = machine(Config::cuda());
-    let queue = queue(&context);
+    let queue = sharing(&context).build().unwrap();
     let before = sim.counts();
     let events: Vec<_> = (0..1_000).map(|_| run(&queue, US, &[])).collect();
     sim.run_until_idle();

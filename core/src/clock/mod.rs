@@ -8,7 +8,6 @@ mod drift;
 mod estimate;
 mod fit;
 mod probe;
-mod traffic;
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,7 +22,6 @@ pub(crate) use self::drift::{Drift, Rate};
 pub(crate) use self::estimate::Estimate;
 use self::fit::Tie;
 use self::probe::Probe;
-pub(crate) use self::traffic::{PastTurn, Traffic};
 use crate::backend::{
     ClockDomain, Context, Error, ErrorKind, EventOptions, Result, Timestamp, TimingEvent,
 };
@@ -55,7 +53,6 @@ pub struct Clock {
     /// Apart from the probe, so that readers never wait for its polling.
     newest: Mutex<Option<Arc<Base>>>,
     renewals: AtomicU64,
-    traffic: Traffic,
 }
 
 /// The host's and a device's clock at one moment, from [`Clock::now`].
@@ -99,7 +96,6 @@ impl Clock {
             due: AtomicU64::new(u64::MAX),
             newest: Mutex::new(None),
             renewals: AtomicU64::new(0),
-            traffic: Traffic::default(),
         };
         if let Some(probe) = &clock.probe {
             for _ in 0..FIRST_PROBES {
@@ -176,7 +172,6 @@ impl Clock {
 
     fn run(&self, probe: &mut Probe) {
         let period = probe.run(self);
-        self.traffic.note();
         *self.newest.lock() = probe.newest().cloned();
         self.renewals.fetch_add(1, Ordering::Release);
         let due = self.domain.host().now() + period;
@@ -205,11 +200,6 @@ impl Clock {
 
     pub(crate) fn newest_base(&self) -> Option<Arc<Base>> {
         self.newest.lock().clone()
-    }
-
-    #[inline]
-    pub(crate) fn traffic(&self) -> &Traffic {
-        &self.traffic
     }
 
     /// The device's tick, in nanoseconds.

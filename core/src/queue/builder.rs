@@ -42,7 +42,7 @@ impl<C: Context> QueueBuilder<C> {
             streams: None,
             borrowed: None,
             profiling: false,
-            share_boundaries: true,
+            share_boundaries: false,
             pending_limit: 1 << 22,
             executor: None,
             error_handler: None,
@@ -82,8 +82,10 @@ impl<C: Context> QueueBuilder<C> {
     }
 
     /// Whether a command that is submitted while the one before is unfinished may start from that
-    /// one's end marker, which halves the cost of timing. This is on by default, and never done on
-    /// a borrowed stream.
+    /// one's end marker, which halves the cost of timing. It is never done on a borrowed stream.
+    ///
+    /// Turn this on only if the queue has the device to itself. Streams share hardware queues, so
+    /// any other work can come between two commands, and its time would count toward the second.
     pub fn share_boundaries(mut self, on: bool) -> Self {
         self.share_boundaries = on;
         self
@@ -127,7 +129,6 @@ impl<C: Context> QueueBuilder<C> {
         let per_thread = self.borrowed.as_ref().is_some_and(Stream::is_per_thread);
         let streams = self.streams.filter(|_| !borrowed).unwrap_or(1);
         let shares_boundaries = self.share_boundaries && self.profiling && !borrowed;
-        clock.traffic().join(shares_boundaries);
         let context = self.context.clone();
         let create_stream: StreamFactory = match self.borrowed {
             Some(stream) => Box::new(move || Ok(Box::new(stream.clone()))),

@@ -43,7 +43,6 @@ impl Engine {
             self.now()
         };
 
-        let turn = self.clock.traffic().begin_turn();
         front.tips[index].unmarked = true;
         let boundary = front.boundary.take();
         let waited = !follows_nothing && self.add_waits(front, index, request, now)?;
@@ -53,8 +52,7 @@ impl Engine {
             return Ok(None);
         }
 
-        let undisturbed = !waited
-            && boundary.is_some_and(|(on, past)| on == index && turn.directly_follows(past));
+        let undisturbed = !waited && boundary == Some(index);
         let start = match work {
             _ if !timed => Start::Untimed(ErrorKind::ProfilingOff),
             None => Start::AtEnd,
@@ -78,11 +76,10 @@ impl Engine {
         }
         drop(books);
 
-        let turn = turn.end();
         match marked {
             Ok(timed) => {
                 front.tips[index].unmarked = self.borrowed;
-                front.boundary = (timed && self.shares_boundaries).then_some((index, turn));
+                front.boundary = (timed && self.shares_boundaries).then_some(index);
                 if !self.info.in_order && request.order != Order::Free {
                     self.raise_fence(front, &node, index);
                 }

@@ -19,7 +19,7 @@ use super::node::{Birth, Link, Node, Origin};
 use super::scope::{self, Permit};
 use super::{EventId, EventKind, Observer, QueueInfo};
 use crate::backend::{Error, ErrorKind, Result, Timestamp};
-use crate::clock::{Clock, PastTurn};
+use crate::clock::Clock;
 use crate::profiler::HostThread;
 use crate::recorder::poll_until;
 
@@ -71,9 +71,9 @@ pub(super) struct Front {
     pub(super) tips: Vec<Tip>,
     /// The lane that was chosen last.
     pub(super) cursor: usize,
-    /// The lane and the turn of a timed end marker that is the last thing the queue enqueued. The
+    /// The lane of a timed end marker that is the last thing the queue enqueued. The
     /// next command may start from it.
-    pub(super) boundary: Option<(usize, PastTurn)>,
+    pub(super) boundary: Option<usize>,
     /// What completes with the newest barrier or tag of an out-of-order queue.
     pub(super) fence: Option<Arc<Node>>,
     /// The host task that ended last, until a command has followed it.
@@ -253,7 +253,6 @@ impl Request<'_> {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.clock.traffic().leave();
         if self.clock.domain().is_inherited() {
             // Closing the books would take locks that a thread of the parent may have held.
             std::mem::forget(std::mem::take(&mut self.lanes));

@@ -146,14 +146,6 @@ impl<T> Recorder<T> {
     /// `Capturing` or a driver error. Nothing is then pending, and the payload is dropped.
     #[inline]
     pub(crate) fn mark(&mut self, role: Role, payload: T) -> Result<Timestamp> {
-        let marked = self.mark_in_turn(role, payload);
-        self.clock.traffic().note();
-        marked
-    }
-
-    /// As [`mark`](Self::mark), for a caller that has begun a turn in the clock's traffic.
-    #[inline]
-    pub(crate) fn mark_in_turn(&mut self, role: Role, payload: T) -> Result<Timestamp> {
         self.check_not_capturing()?;
         let event = match self.pool.pop() {
             Some(event) => event,

@@ -86,7 +86,7 @@ fn running<C: Context>(rig: &Rig<'_, C>) -> Outcome {
 }
 
 fn shared_boundary<C: Context>(rig: &Rig<'_, C>) -> Outcome {
-    let queue = profiling(rig.context()).build()?;
+    let queue = profiling(rig.context()).share_boundaries(true).build()?;
     let events = caught_running(|hold| {
         let first = optional(queue.command("long").submit(|stream| stream.spin(hold)))?;
         let behind = (0..16).map(|_| spin(&queue, SHORT, &[]));

@@ -197,7 +197,7 @@ impl Books {
 
     #[inline]
     fn mark(&mut self, role: Role, entry: Entry) -> Result<()> {
-        self.recorder.mark_in_turn(role, entry)?;
+        self.recorder.mark(role, entry)?;
         self.timed_before = self.recorder.next_id();
         Ok(())
     }
@@ -227,7 +227,6 @@ impl Books {
     pub(super) fn flush(&mut self) -> Result<()> {
         if self.clock.domain().quirks().batches {
             self.recorder.stream().flush()?;
-            self.clock.traffic().note();
             self.flushed_before = self.recorder.next_id();
         }
         Ok(())
