@@ -10,6 +10,7 @@ mod clock;
 mod collector;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod demangle;
 pub mod profiler;
 pub mod queue;
 mod recorder;
@@ -21,6 +22,7 @@ pub use backend::{
 pub use bench::Bench;
 pub use clock::{Clock, ClockReading};
 pub use collector::{Collector, When};
+pub use demangle::demangle;
 pub use profiler::{Profiler, Record, Sampling, Span, SpanToken, Track};
 pub use queue::{Event, Queue};
 pub use recorder::{Completion, Timing};
