@@ -1,10 +1,11 @@
 //! What each exporter costs per span, in CPU time of the whole process, and how its memory grows.
 //!
-//! It fails if a trace takes fewer than a million spans a second, or its memory grows.
+//! It fails if a trace takes fewer than a million spans a second, or its memory grows, or if OTLP
+//! loses spans to a healthy collector.
 
 use std::error::Error;
-use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use gputick_core::profiler::Counts;
 use gputick_core::{Context, Profiler, Record, Track};
@@ -13,7 +14,6 @@ use gputick_export::opentelemetry::OtlpExporter;
 use gputick_export::perfetto::TraceWriter;
 use gputick_mock::{MockStream, Simulator};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use rustix::time::{ClockId, clock_gettime};
 use tiny_http::{Response, Server};
 
@@ -167,20 +167,45 @@ fn formatted_events(labels: usize) -> Result<Cost> {
     })
 }
 
-fn otlp(labels: usize) -> Result<Cost> {
+/// An exporter to a collector on loopback, which accepts each request after `latency`.
+fn healthy_collector(latency: Duration) -> Result<OtlpExporter> {
     let server = Server::http("127.0.0.1:0")?;
     let endpoint = format!("http://{}/v1/traces", server.server_addr());
-    std::thread::spawn(move || {
-        server
-            .incoming_requests()
-            .try_for_each(|request| request.respond(Response::empty(200)))
+    thread::spawn(move || {
+        for request in server.incoming_requests() {
+            thread::spawn(move || {
+                thread::sleep(latency);
+                request.respond(Response::empty(200))
+            });
+        }
     });
-    let exporter = OtlpExporter::new(
-        SpanExporter::builder()
-            .with_http()
-            .with_endpoint(endpoint)
-            .build()?,
+    Ok(OtlpExporter::with_endpoint(&endpoint)?)
+}
+
+/// Offers `batch` spans `rounds` times, at 100,000 a second, to a collector 20 ms away.
+fn otlp_keeps_up(batch: usize, rounds: u32) -> Result<()> {
+    let mut workload = Workload::new(10)?;
+    workload.submit_batch()?;
+    let records = workload.profiler.wait(Duration::from_secs(60))?;
+    let records: Vec<_> = records.iter().cycle().take(batch).cloned().collect();
+    let exporter = healthy_collector(Duration::from_millis(20))?;
+    let (began, period) = (Instant::now(), Duration::from_micros(10) * batch as u32);
+    let mut most_queued = 0;
+    for round in 0..rounds {
+        thread::sleep((period * round).saturating_sub(began.elapsed()));
+        exporter.export(&records);
+        most_queued = most_queued.max(exporter.delivery().queued);
+    }
+    exporter.flush()?;
+    println!(
+        "OTLP took {rounds} × {batch} spans in {:.1?}, with at most {most_queued} queued",
+        began.elapsed()
     );
+    Ok(())
+}
+
+fn otlp(labels: usize) -> Result<Cost> {
+    let exporter = healthy_collector(Duration::ZERO)?;
     let spans = 500_000;
     let cost = measure(
         "opentelemetry, sent over loopback",
@@ -204,5 +229,6 @@ fn main() -> Result<()> {
     prometheus(2_000)?;
     formatted_events(10)?;
     otlp(10)?;
-    Ok(())
+    otlp_keeps_up(BATCH, 100)?;
+    otlp_keeps_up(1_000_000, 1)
 }

@@ -218,7 +218,7 @@ impl Sweep {
                     timing,
                     info: info.clone(),
                     track: Arc::clone(track.or_insert_with(|| Track::new(queue, stream))),
-                    attachments: std::mem::take(&mut command.attachments),
+                    attachments: std::mem::take(&mut command.attachments).into(),
                 });
             }
             Err(error) => match error.kind() {
@@ -252,14 +252,14 @@ impl Track {
 ///
 /// Its track is its queue's name, followed by `/0`, `/1` and so on for an out-of-order queue's
 /// streams, or by `/host` for work that used no stream.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CommandRecord {
     /// When it was submitted, started and ended.
     pub timing: Timing,
     /// Its id, name and dependencies.
     pub info: EventInfo,
     track: Arc<Track>,
-    attachments: Vec<Attachment>,
+    attachments: Arc<[Attachment]>,
 }
 
 impl Export for CommandRecord {

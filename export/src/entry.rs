@@ -1,12 +1,14 @@
 //! The one view of finished work that every exporter reads.
 
+use std::time::Duration;
+
 use gputick_core::profiler::{HostThread, SpanId, Value};
 use gputick_core::queue::EventId;
 use gputick_core::{DeviceInfo, Record, Timing};
 
 /// Finished work that an exporter takes: a profiler's [`Record`], or a queue's
 /// [`CommandRecord`](crate::CommandRecord).
-pub trait Export {
+pub trait Export: Clone + Send + 'static {
     /// What the exporters write of it.
     fn entry(&self) -> Entry<'_>;
 
@@ -28,7 +30,7 @@ pub struct Entry<'a> {
     pub thread: &'a HostThread,
     /// When it was submitted, started and ended.
     pub timing: &'a Timing,
-    /// Its id, among its profiler's spans or the process's commands.
+    /// Its id, among the process's spans or commands.
     pub id: u64,
     /// How it relates to other work.
     pub kind: Kind<'a>,
@@ -56,6 +58,11 @@ pub enum Kind<'a> {
 }
 
 impl Entry<'_> {
+    /// The device's own duration, where it is not `end − start`, as while the host's clock is slewed.
+    pub fn distinct_duration(&self) -> Option<Duration> {
+        Some(self.timing.duration()).filter(|&own| own != self.timing.end - self.timing.start)
+    }
+
     /// The id of the span that it was nested in.
     pub fn parent(&self) -> Option<u64> {
         match self.kind {
@@ -74,7 +81,6 @@ impl Entry<'_> {
 }
 
 impl Export for Record {
-    #[inline]
     fn entry(&self) -> Entry<'_> {
         Entry {
             label: self.label(),

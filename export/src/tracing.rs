@@ -34,7 +34,7 @@ use crate::{Entry, Export};
 
 const TARGET: &str = "gputick";
 
-/// The hook that ties GPU work to the `tracing` span that is current when it is submitted.
+/// The hook that puts GPU work inside the `tracing` span that is current when it is submitted.
 ///
 /// That span stays open until the work's record is dropped.
 pub fn current_span() -> Option<Span> {
@@ -43,7 +43,7 @@ pub fn current_span() -> Option<Span> {
 
 /// Emits an `INFO` event for each record or command.
 ///
-/// Work that was [tied](current_span) to a span goes to that span's subscriber, from any thread.
+/// Work that is [inside a span](current_span) goes to that span's subscriber, from any thread.
 /// Other work has no parent, and goes to the calling thread's subscriber.
 pub fn emit(batch: &[impl Export]) {
     for work in batch {

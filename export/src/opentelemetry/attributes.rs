@@ -63,6 +63,9 @@ pub(super) fn of_span(work: &Entry<'_>) -> Vec<KeyValue> {
         let ids = opentelemetry::Value::Array(Array::I64(ids));
         all.push(KeyValue::new("gputick.dependency_ids", ids));
     }
+    if let Some(duration) = work.distinct_duration() {
+        all.push(KeyValue::new("gputick.duration_ns", nanos(duration)));
+    }
     if work.weight > 1.0 {
         all.push(KeyValue::new("gputick.weight", f64::from(work.weight)));
     }

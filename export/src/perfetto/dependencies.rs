@@ -21,6 +21,8 @@ const REMEMBERED: usize = 1 << 16;
 pub(super) struct Arrows {
     pub(super) incoming: Vec<u64>,
     pub(super) outgoing: Vec<u64>,
+    /// The ids of the dependencies that get no arrow: those not yet written, or too long ago.
+    pub(super) undrawn: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -55,6 +57,7 @@ impl Dependencies {
                         .arrows_out(&[arrow])
                         .write(proto::TYPE_INSTANT);
                 } else {
+                    plan.entry(command.id).or_default().undrawn.push(dependency);
                     continue;
                 }
                 plan.entry(command.id).or_default().incoming.push(arrow);

@@ -23,9 +23,9 @@
 
 mod clocks;
 mod dependencies;
-mod lane;
 mod proto;
 mod sequence;
+mod subtrack;
 mod tracks;
 
 use std::fmt;
@@ -33,6 +33,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use gputick_core::backend::Process;
 use gputick_core::profiler::Value;
 
 use self::dependencies::{Arrows, Dependencies};
@@ -50,6 +51,8 @@ const CHUNK: usize = 1 << 16;
 /// is cut short anywhere still opens. The writer needs no buffer of its own.
 pub struct TraceWriter<W> {
     output: W,
+    /// A forked child shares the file, and would garble it with the same ids and numbers of names.
+    owner: Process,
     /// For error messages.
     path: Option<PathBuf>,
     /// A failed write may have left half a packet, after which nothing could be read.
@@ -89,6 +92,7 @@ impl<W: Write> TraceWriter<W> {
         });
         let mut trace = Self {
             output,
+            owner: Process::current(),
             path,
             failure: None,
             tracks: Tracks::new(&mut sequence),
@@ -103,8 +107,11 @@ impl<W: Write> TraceWriter<W> {
     ///
     /// # Errors
     /// When the writer fails, as on a full disk. The trace ends there, and every later call fails
-    /// in the same way.
+    /// in the same way. In a forked child it fails and writes nothing: make a new trace there.
     pub fn write(&mut self, batch: &[impl Export]) -> io::Result<()> {
+        self.owner
+            .check("write a trace")
+            .map_err(io::Error::other)?;
         let plan = self.dependencies.plan(batch, &mut self.sequence);
         for work in batch {
             let work = work.entry();
@@ -141,6 +148,10 @@ impl<W: Write> TraceWriter<W> {
             begin
                 .arrows_in(&arrows.incoming)
                 .arrows_out(&arrows.outgoing);
+            if !arrows.undrawn.is_empty() {
+                let ids = Annotated::String(format!("{:?}", arrows.undrawn));
+                begin.argument(Argument::AlsoAfter, ids);
+            }
             self.dependencies.remember(work.id, track, work.timing.end);
         }
         add_arguments(&mut begin, work);
@@ -180,6 +191,9 @@ fn add_arguments(event: &mut Event<'_>, work: &Entry<'_>) {
     event.argument(Argument::Id, Annotated::Uint(work.id));
     event.argument(Argument::Uncertainty, nanos(timing.uncertainty));
     event.argument(Argument::QueueDelay, nanos(timing.queue_delay()));
+    if let Some(duration) = work.distinct_duration() {
+        event.argument(Argument::Duration, nanos(duration));
+    }
     if let Some(parent) = work.parent() {
         event.argument(Argument::Parent, Annotated::Uint(parent));
     }

@@ -47,6 +47,8 @@ fixed_names! {
         Parent = "parent",
         Uncertainty = "uncertainty_ns",
         QueueDelay = "queue_delay_ns",
+        Duration = "duration_ns",
+        AlsoAfter = "also_after",
         Weight = "weight",
         Simulated = "simulated",
         SharedStart = "shared_start",

@@ -8,18 +8,18 @@ use foldhash::{HashMap, HashSet};
 use gputick_core::DeviceInfo;
 use gputick_core::profiler::HostThread;
 
-use super::lane::{Lane, Slice};
 use super::proto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use super::sequence::Sequence;
+use super::subtrack::{Slice, Subtrack};
 use crate::Entry;
 use crate::process::executable_name;
 
 // These bound the writer's memory. What it forgets it declares again, so nothing is lost.
 const MAX_THREADS: usize = 1 << 12;
 const MAX_STREAMS: usize = 1 << 12;
-const MAX_LANES: usize = 1 << 10;
-/// The children that a stream's first lane remembers. Each further lane remembers fewer.
-const FIRST_LANE_MEMORY: usize = 1 << 12;
+const MAX_SUBTRACKS: usize = 1 << 10;
+/// The children that a stream's first subtrack remembers. Each further subtrack remembers fewer.
+const FIRST_SUBTRACK_MEMORY: usize = 1 << 12;
 
 pub(super) struct Tracks {
     pid: u32,
@@ -30,7 +30,7 @@ pub(super) struct Tracks {
 struct Device {
     key: (&'static str, u32),
     uuid: u64,
-    streams: HashMap<Box<str>, VecDeque<Lane>>,
+    streams: HashMap<Box<str>, VecDeque<Subtrack>>,
 }
 
 impl Tracks {
@@ -86,10 +86,10 @@ impl Tracks {
             end: work.timing.end,
         };
         let device = self.device(work.device, sequence);
-        if let Some(lanes) = device.streams.get_mut(work.track)
-            && let Some(uuid) = lanes
+        if let Some(subtracks) = device.streams.get_mut(work.track)
+            && let Some(uuid) = subtracks
                 .iter_mut()
-                .find_map(|lane| lane.admit(slice).then_some(lane.uuid))
+                .find_map(|subtrack| subtrack.try_add(slice).then_some(subtrack.uuid))
         {
             return uuid;
         }
@@ -97,14 +97,14 @@ impl Tracks {
         if device.streams.len() > MAX_STREAMS {
             device.streams.clear();
         }
-        let lanes = device.streams.entry(work.track.into()).or_default();
-        if lanes.len() == MAX_LANES {
-            lanes.pop_front();
+        let subtracks = device.streams.entry(work.track.into()).or_default();
+        if subtracks.len() == MAX_SUBTRACKS {
+            subtracks.pop_front();
         }
         let uuid = sequence.new_id();
-        let mut lane = Lane::new(uuid, FIRST_LANE_MEMORY / (lanes.len() + 1));
-        lane.admit(slice);
-        lanes.push_back(lane);
+        let mut subtrack = Subtrack::new(uuid, FIRST_SUBTRACK_MEMORY / (subtracks.len() + 1));
+        subtrack.try_add(slice);
+        subtracks.push_back(subtrack);
         sequence.declare_track(TrackDescriptor {
             uuid,
             name: Some(work.track.into()),

@@ -8,6 +8,7 @@
 ))]
 
 mod commands;
+mod fork;
 mod metrics;
 mod otlp;
 mod perfetto;

@@ -116,3 +116,26 @@ fn the_counters_of_two_profilers_add_up() {
     }
     assert_eq!(samples["gputick_spans_pending"] as u64, 2);
 }
+
+#[test]
+fn a_flood_of_ids_costs_only_the_flood_its_own_series() {
+    let samples = scrape(|| {
+        let mut exporter = MetricsExporter::new();
+        for thousand in 0..20 {
+            let rig = Rig::new(Config::ideal());
+            for id in thousand * 1_000..(thousand + 1) * 1_000 {
+                rig.span(&format!("request {id:x}-7f"), 1_000);
+            }
+            export(&mut exporter, &rig);
+        }
+        let rig = Rig::new(Config::ideal());
+        rig.span("later", 1_000);
+        export(&mut exporter, &rig);
+    });
+    let count = |label| samples[&series("duration_seconds_count", label, "")] as u64;
+    assert_eq!((count("request 0-7f"), count("later")), (1, 1));
+    assert!(count("request *-*") > 10_000);
+    let counts = samples.iter();
+    let counts = counts.filter(|(name, _)| name.starts_with("gputick_duration_seconds_count"));
+    assert_eq!(counts.map(|(_, count)| *count as u64).sum::<u64>(), 20_001);
+}

@@ -162,3 +162,25 @@ fn the_standard_settings_are_obeyed_or_refused() {
         assert!(report.contains(expected), "{name}={value}: {report}");
     }
 }
+
+#[test]
+fn the_operators_limits_on_the_queue_and_on_a_request_hold() {
+    if is_service() {
+        let rig = Rig::new(Config::ideal());
+        (0..5).for_each(|_| rig.span("mlp", 1_000));
+        let exporter = OtlpExporter::from_env().unwrap();
+        exporter.export(&rig.records());
+        return eprint!("{}", exporter.flush().unwrap_err());
+    }
+    let silent = Receiver::start();
+    let settings = [
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "3"),
+        ("OTEL_BSP_EXPORT_TIMEOUT", "20"),
+    ];
+    let report = report_of(spawn_service(&silent, &settings));
+    assert!(report.contains("2 spans were dropped"), "{report}");
+    assert!(
+        report.contains("3 spans were not accepted: no answer within 20ms"),
+        "{report}"
+    );
+}

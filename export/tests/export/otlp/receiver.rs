@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::{
+    ExportTracePartialSuccess, ExportTraceServiceRequest, ExportTraceServiceResponse,
+};
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 use serde_json::json;
-use tiny_http::{Response, Server};
+use tiny_http::{Request, Response, Server};
 
 /// It answers only when it is told to.
 pub(crate) struct Receiver(Server);
@@ -30,16 +32,30 @@ impl Receiver {
 
     /// Waits for one request, and accepts it.
     pub(crate) fn accept(&self) -> Batch {
-        let mut request = self
-            .0
-            .recv_timeout(Duration::from_secs(60))
-            .unwrap()
-            .expect("no request");
+        self.answer(200, 0)
+    }
+
+    /// Waits for one request, and leaves it unanswered.
+    pub(crate) fn hold(&self) -> Request {
+        let request = self.0.recv_timeout(Duration::from_secs(60));
+        request.unwrap().expect("no request")
+    }
+
+    /// Waits for one request, and answers with `status`, rejecting that many of its spans.
+    pub(crate) fn answer(&self, status: u16, rejected_spans: i64) -> Batch {
+        let mut request = self.hold();
         assert_eq!(request.url(), "/v1/traces");
         let headers = request.headers().iter().map(ToString::to_string).collect();
         let mut body = Vec::new();
         request.as_reader().read_to_end(&mut body).unwrap();
-        request.respond(Response::empty(200)).unwrap();
+        let answer = ExportTraceServiceResponse {
+            partial_success: (rejected_spans > 0).then(|| ExportTracePartialSuccess {
+                rejected_spans,
+                error_message: "over quota".into(),
+            }),
+        };
+        let answer = Response::from_data(answer.encode_to_vec());
+        request.respond(answer.with_status_code(status)).unwrap();
 
         let decoded = ExportTraceServiceRequest::decode(&*body).unwrap();
         let [process] = decoded.resource_spans.try_into().unwrap();

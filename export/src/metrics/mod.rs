@@ -20,10 +20,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod quota;
+
 use foldhash::HashMap;
+use gputick_core::backend::Process;
 use gputick_core::profiler::Counts;
 use metrics::{Histogram, Key, Label, Level, Metadata, Unit};
 
+use self::quota::Quota;
 use crate::{Entry, Export};
 
 /// Bucket bounds in seconds that suit GPU work, from 2 µs to 10 s, for recorders that want some.
@@ -37,19 +41,19 @@ const QUEUE_DELAY: &str = "gputick_queue_delay_seconds";
 const SPANS: &str = "gputick_spans_total";
 const PENDING: &str = "gputick_spans_pending";
 
-/// Past this many series, new ones are added up under the track and label [`OVERFLOW`].
-const MAX_SERIES: usize = 1 << 14;
-const OVERFLOW: &str = "(other)";
-
 /// Feeds the current `metrics` recorder from one profiler or command log.
 ///
 /// A sampled span enters the histograms as many times as it stands for, so that their counts, sums
 /// and quantiles estimate those of all spans, even as the sampling rate changes.
-#[derive(Debug, Default)]
+///
+/// In a forked child an inherited exporter does nothing, since the recorder's locks may be held.
+#[derive(Debug)]
 pub struct MetricsExporter {
+    owner: Process,
     /// Each series's place in `series`, by device, track and label.
     index: HashMap<(&'static str, u32), ByName<ByName<usize>>>,
-    series: Vec<Series>,
+    series: Vec<SeriesHandles>,
+    quota: Quota,
     batch: u64,
     reported: Counts,
 }
@@ -57,25 +61,41 @@ pub struct MetricsExporter {
 type ByName<T> = HashMap<Box<str>, T>;
 
 #[derive(Debug)]
-struct Series {
+struct SeriesHandles {
     keys: [Key; 2],
     /// These are fetched anew for each batch, since a recorder may drop a series that goes idle.
     histograms: [Histogram; 2],
     fetched_in: u64,
-    /// The part of a span by which the whole numbers recorded so far fall short of the weights.
-    owed: f64,
+    /// A histogram takes whole counts, so the fraction of a weight is carried to the next span.
+    carried_weight: f64,
+}
+
+impl Default for MetricsExporter {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl MetricsExporter {
     /// An exporter that has reported nothing yet.
     pub fn new() -> Self {
-        Self::default()
+        Self {
+            owner: Process::current(),
+            index: HashMap::default(),
+            series: Vec::new(),
+            quota: Quota::default(),
+            batch: 0,
+            reported: Counts::default(),
+        }
     }
 
     /// Adds `batch` to the histograms, and brings the counters up to the source's `counts`.
     ///
     /// Call it with an empty batch too, or losses go unreported while nothing gets through.
     pub fn export(&mut self, batch: &[impl Export], counts: Counts) {
+        if self.owner.is_inherited() {
+            return;
+        }
         if self.batch == 0 {
             describe();
         }
@@ -97,9 +117,9 @@ impl MetricsExporter {
             });
         }
 
-        series.owed += f64::from(work.weight);
-        let times = series.owed as usize;
-        series.owed -= times as f64;
+        series.carried_weight += f64::from(work.weight);
+        let times = series.carried_weight as usize;
+        series.carried_weight -= times as f64;
         let [duration, queue_delay] = &series.histograms;
         if !work.is_instant {
             duration.record_many(work.timing.duration(), times);
@@ -116,24 +136,20 @@ impl MetricsExporter {
         {
             return index;
         }
-        let (track, label) = if self.series.len() < MAX_SERIES {
-            (work.track, work.label)
-        } else {
-            (OVERFLOW, OVERFLOW)
-        };
-        let labels = tracks.entry(track.into()).or_default();
-        *labels.entry(label.into()).or_insert_with(|| {
+        let (track, label) = self.quota.name(work.track, work.label, self.series.len());
+        let labels = tracks.entry(track.as_str().into()).or_default();
+        *labels.entry(label.as_str().into()).or_insert_with(|| {
             let labels = vec![
                 Label::new("device", work.device.to_string()),
-                Label::new("track", track.to_owned()),
-                Label::new("label", label.to_owned()),
+                Label::new("track", track),
+                Label::new("label", label),
                 Label::new("simulated", work.device.simulated.to_string()),
             ];
-            self.series.push(Series {
+            self.series.push(SeriesHandles {
                 keys: [DURATION, QUEUE_DELAY].map(|name| Key::from_parts(name, labels.clone())),
                 histograms: [Histogram::noop(), Histogram::noop()],
                 fetched_in: 0,
-                owed: 0.0,
+                carried_weight: 0.0,
             });
             self.series.len() - 1
         })
@@ -155,7 +171,7 @@ impl MetricsExporter {
 
 impl Drop for MetricsExporter {
     fn drop(&mut self) {
-        if self.reported.pending > 0 {
+        if self.reported.pending > 0 && !self.owner.is_inherited() {
             metrics::gauge!(PENDING).decrement(self.reported.pending as f64);
         }
     }

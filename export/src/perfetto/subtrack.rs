@@ -2,7 +2,7 @@
 //!
 //! Perfetto sorts a track's begin and end events by time, keeps ties in the order of the file, and
 //! pairs them like brackets. Slices that overlap without nesting would swap their ends, so they go
-//! on separate tracks of one name, which the UI draws as one. Each of those is a lane.
+//! on separate tracks of one name, which the UI draws as one. Each of those is a subtrack.
 //!
 //! Spans arrive as they end, so a parent comes after its children. It can take them in, unless one
 //! starts on the same nanosecond: that one's begin event would then open the outer bracket.
@@ -17,15 +17,15 @@ pub(super) struct Slice {
     pub(super) end: Timestamp,
 }
 
-pub(super) struct Lane {
+pub(super) struct Subtrack {
     pub(super) uuid: u64,
     /// The outermost slices so far, in order. The first stands for all that are forgotten.
     outermost: VecDeque<Slice>,
     memory: usize,
 }
 
-impl Lane {
-    /// A lane on which a parent can take in up to `memory` children.
+impl Subtrack {
+    /// A subtrack on which a parent can take in up to `memory` children.
     pub(super) fn new(uuid: u64, memory: usize) -> Self {
         Self {
             uuid,
@@ -35,7 +35,7 @@ impl Lane {
     }
 
     /// Adds `new` if Perfetto would read it, and all that came before, rightly.
-    pub(super) fn admit(&mut self, new: Slice) -> bool {
+    pub(super) fn try_add(&mut self, new: Slice) -> bool {
         let slices = &mut self.outermost;
         if slices.back().is_none_or(|last| last.end <= new.start) {
             slices.push_back(new);
@@ -89,12 +89,12 @@ mod tests {
     }
 
     #[test]
-    fn neighbours_and_parents_share_a_lane() {
-        let mut lane = Lane::new(0, 2);
+    fn neighbours_and_parents_share_a_subtrack() {
+        let mut subtrack = Subtrack::new(0, 2);
         for (start, end) in [(0, 2), (3, 4), (4, 6), (2, 6), (6, 6), (6, 9)] {
-            assert!(lane.admit(slice(start, end)), "{start}..{end}");
+            assert!(subtrack.try_add(slice(start, end)), "{start}..{end}");
         }
-        assert!(!lane.admit(slice(8, 10)));
+        assert!(!subtrack.try_add(slice(8, 10)));
     }
 
     proptest! {
@@ -105,12 +105,12 @@ mod tests {
             offered in prop::collection::vec((0..40_u64, 0..8_u64), 1..60),
             memory in 1..8_usize,
         ) {
-            let mut lane = Lane::new(0, memory);
+            let mut subtrack = Subtrack::new(0, memory);
             let offered = offered.into_iter().map(|(start, length)| slice(start, start + length));
-            let admitted: Vec<_> = offered.filter(|&slice| lane.admit(slice)).collect();
+            let admitted: Vec<_> = offered.filter(|&slice| subtrack.try_add(slice)).collect();
             let ends: Vec<_> = admitted.iter().map(|slice| slice.end).collect();
             prop_assert_eq!(paired_ends(&admitted), ends);
-            prop_assert!(lane.outermost.len() <= memory + 1);
+            prop_assert!(subtrack.outermost.len() <= memory + 1);
         }
     }
 }
