@@ -139,6 +139,11 @@ fn arrows_follow_dependencies_within_and_between_batches() {
         json!({"source": source, "at": event.end_time().unwrap().as_nanos(), "target": target})
     });
     assert_eq!(query(&trace, sql), arrows);
+
+    let sql = "select extract_arg(arg_set_id, 'debug.also_after') as ids from slice where category = 'gpu'";
+    let late_alone = trace_of(commands.rchunks(1).take(1));
+    let ids = format!("[{}]", right.info().unwrap().id.get());
+    assert_eq!(query(&late_alone, sql), [json!({"ids": ids})]);
 }
 
 #[test]

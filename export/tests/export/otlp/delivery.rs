@@ -51,9 +51,9 @@ fn a_silent_collector_holds_up_nobody_and_costs_bounded_memory() {
     assert_eq!(exporter.delivery().dropped, 0, "the largest batch fits");
     let _unanswered = [(); 4].map(|()| silent.hold());
     (0..200).for_each(|_| exporter.export(&small));
-    let [exported, queued, dropped, failed] = counts(&exporter);
+    let [sent, queued, dropped, failed] = counts(&exporter);
     assert!(queued <= 200_000 + 131_072 && dropped > 0);
-    assert_eq!((exported, queued + dropped + failed), (0, 400_000));
+    assert_eq!((sent, queued + dropped + failed), (0, 400_000));
 }
 
 #[test]
