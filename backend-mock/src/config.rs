@@ -16,6 +16,10 @@ const fn nanos(count: u64) -> Duration {
 /// let simulator = Simulator::new(Config { hardware_queues: 1, drift_ppm: -100.0, ..Config::hip() });
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a separate trait of a driver"
+)]
 pub struct Config {
     /// Whose driver to behave like.
     pub dialect: Dialect,
@@ -33,6 +37,11 @@ pub struct Config {
     pub tick: Duration,
     /// How much faster than the host's the device clocks run at first, in parts per million.
     pub drift_ppm: f64,
+    /// The most by which an event's time is off. The error changes every 62.5 ms, as it does by up
+    /// to 4 µs when AMD's runtime measures its clock anew.
+    pub jitter: Duration,
+    /// Whether event times speed up and slow down with a [slewed](crate::Simulator::slew_host) host.
+    pub follows_slew: bool,
     /// The form in which the driver gives elapsed time.
     pub resolution: Resolution,
     /// What calls cost the host.
@@ -65,6 +74,8 @@ impl Config {
             },
             tick: nanos(32),
             drift_ppm: 3.8,
+            jitter: Duration::ZERO,
+            follows_slew: false,
             resolution: Resolution::F32Millis,
             costs: Costs::H100,
             delays: Delays::H100,
@@ -83,6 +94,7 @@ impl Config {
         Self {
             dialect: Dialect::Hip,
             hardware_queues: 4,
+            follows_slew: true,
             ..Self::cuda()
         }
     }
@@ -140,6 +152,8 @@ impl Config {
     pub(crate) fn quirks(&self) -> Quirks {
         let mut quirks = Quirks::new(self.tick);
         quirks.ties_to_host = self.ties_to_host;
+        quirks.jitter = self.jitter;
+        quirks.follows_slew = self.follows_slew;
         quirks.batches = self.batches;
         quirks
     }

@@ -125,6 +125,22 @@ impl Simulator {
         state.gpu(device).clock.ramp(now, ppm, duration);
     }
 
+    /// Makes the host's clock run `ppm` faster than its natural speed from now on, as chrony and
+    /// timesyncd do to correct it. The devices keep their speed, so work that is enqueued from now
+    /// on takes that much more of the host's time. Work that is already enqueued keeps its times.
+    ///
+    /// # Panics
+    /// Beyond ±100,000 ppm, which is Linux's limit.
+    pub fn slew_host(&self, ppm: f64) {
+        self.driver.slew.set(self.driver.state().now, ppm);
+    }
+
+    /// What the host's clock would show at `time`, had it never been [slewed](Self::slew_host).
+    /// The difference of two such times is a true duration.
+    pub fn unslewed(&self, time: Timestamp) -> Timestamp {
+        self.driver.slew.unslewed(time)
+    }
+
     /// Makes a device's clock jump against the host's, as it does when the machine is suspended.
     pub fn jump_clock(&self, device: u32, nanos: i64) {
         let mut state = self.driver.state();

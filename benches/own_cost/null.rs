@@ -25,8 +25,8 @@ impl HostClock for RememberingClock {
         remember(SystemClock.now())
     }
 
-    fn recent(&self) -> Timestamp {
-        remember(SystemClock.recent())
+    fn unslewed(&self) -> Timestamp {
+        SystemClock.unslewed()
     }
 
     fn sleep(&self, duration: Duration) {
@@ -45,8 +45,9 @@ impl Null {
             simulated: true,
             ..DeviceInfo::default()
         };
-        // The tick stands in for a real bracket's width, which sets how often bases are read.
-        let quirks = Quirks::new(Duration::from_micros(6));
+        // The tick stands in for a real bracket's width, which sets how often the clock probes.
+        let mut quirks = Quirks::new(Duration::from_micros(6));
+        quirks.follows_slew = true;
         Self(ClockDomain::new(info, quirks, Arc::new(RememberingClock)))
     }
 }

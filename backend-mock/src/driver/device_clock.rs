@@ -1,14 +1,20 @@
 //! A device's clock, as a function of the host's.
 //!
-//! It reads `host + offset + gain`, cut down to a whole tick. The gain is the integral of the
-//! drift, which is linear within each segment. Old segments are kept, since an event may be read
-//! long after it was stamped.
+//! It reads `unslewed host time + offset + gain`, cut down to a whole tick. The gain is the integral
+//! of the drift, which is linear within each segment. Old segments are kept, since an event may be
+//! read long after it was stamped.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use gputick_core::Timestamp;
 
+use super::host_slew::HostSlew;
+use crate::Config;
+
 const PPM: f64 = 1e-6;
+/// How often AMD's runtime measures its device's clock against the host's, in nanoseconds.
+const ANCHOR_PERIOD: u64 = 62_500_000;
 
 #[derive(Clone, Copy, Debug)]
 struct Segment {
@@ -38,39 +44,64 @@ impl Segment {
 #[derive(Debug)]
 pub(crate) struct DeviceClock {
     tick: i128,
-    /// In order of time, and never empty.
+    jitter: i64,
+    follows_slew: bool,
+    host: Arc<HostSlew>,
+    /// In order of unslewed time, and never empty.
     segments: Vec<Segment>,
 }
 
 impl DeviceClock {
-    pub(super) fn new(start: Timestamp, offset: i64, tick: Duration, drift_ppm: f64) -> Self {
+    pub(super) fn new(config: &Config, host: Arc<HostSlew>, start: Timestamp, offset: i64) -> Self {
         Self {
-            tick: tick.as_nanos() as i128,
+            tick: config.tick.as_nanos() as i128,
+            jitter: config.jitter.as_nanos() as i64,
+            follows_slew: config.follows_slew,
+            host,
             segments: vec![Segment {
                 from: start,
                 offset,
                 gain: 0.0,
-                drift: checked_drift(drift_ppm),
+                drift: checked_drift(config.drift_ppm),
                 ramp: 0.0,
             }],
         }
     }
 
-    /// What the clock shows at `time`, in ticks.
+    /// The time that the driver gives an event that ran at `time`, in ticks.
     pub(super) fn ticks(&self, time: Timestamp) -> i128 {
-        let Segment { offset, gain, .. } = self.at(time);
-        let nanos = i128::from(time.as_nanos()) + i128::from(offset) + i128::from(gain as i64);
-        nanos.div_euclid(self.tick)
+        let host = if self.follows_slew {
+            time
+        } else {
+            self.host.unslewed(time)
+        };
+        let mut anchor = fastrand::Rng::with_seed(time.as_nanos() / ANCHOR_PERIOD);
+        let anchor_error = anchor.i64(-self.jitter..=self.jitter);
+        (i128::from(host.as_nanos()) + self.lead(time) + i128::from(anchor_error))
+            .div_euclid(self.tick)
     }
 
-    /// The clock's speed at `time`, where the host's is 1.
+    /// What a kernel reads from the device's own counter at `time`, in nanoseconds.
+    #[allow(dead_code, reason = "stamps will read it")]
+    pub(crate) fn counter_nanos(&self, time: Timestamp) -> u64 {
+        let nanos = i128::from(self.host.unslewed(time).as_nanos()) + self.lead(time);
+        (nanos - nanos.rem_euclid(self.tick)) as u64
+    }
+
+    /// How far the clock is ahead of the host's unslewed one at `time`, in nanoseconds.
+    fn lead(&self, time: Timestamp) -> i128 {
+        let Segment { offset, gain, .. } = self.at(self.host.unslewed(time));
+        i128::from(offset) + i128::from(gain as i64)
+    }
+
+    /// The clock's speed at `time`, where the unslewed host's is 1.
     pub(super) fn rate(&self, time: Timestamp) -> f64 {
-        1.0 + self.at(time).drift
+        1.0 + self.at(self.host.unslewed(time)).drift
     }
 
     pub(crate) fn ramp(&mut self, now: Timestamp, ppm: f64, duration: Duration) {
         let drift = checked_drift(ppm);
-        let from = just_after(now);
+        let from = just_after(self.host.unslewed(now));
         let mut segment = self.at(from);
         self.segments.truncate(self.count_until(from));
         if !duration.is_zero() {
@@ -85,7 +116,7 @@ impl DeviceClock {
     }
 
     pub(crate) fn jump(&mut self, now: Timestamp, nanos: i64) {
-        let from = just_after(now);
+        let from = just_after(self.host.unslewed(now));
         let index = self.count_until(from);
         self.segments.insert(index, self.at(from));
         for segment in &mut self.segments[index..] {

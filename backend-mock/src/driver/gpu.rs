@@ -22,9 +22,9 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub(super) fn new(config: &Config, start: Timestamp, offset: i64) -> Self {
+    pub(super) fn new(config: &Config, start: Timestamp, clock: DeviceClock) -> Self {
         Self {
-            clock: DeviceClock::new(start, offset, config.tick, config.drift_ppm),
+            clock,
             speed: 1.0,
             counts: Counts::default(),
             primary: None,
@@ -41,7 +41,7 @@ impl Gpu {
         queue
     }
 
-    /// Applies a kernel to the cache, and gives its length in host time.
+    /// Applies a kernel to the cache, and gives its length in unslewed host time.
     pub(super) fn run(&mut self, kernel: Kernel, now: Timestamp) -> Duration {
         match kernel {
             Kernel::Fixed(length) | Kernel::Faulting(length) => {

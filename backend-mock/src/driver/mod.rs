@@ -18,12 +18,14 @@ mod context;
 mod device_clock;
 mod event;
 mod gpu;
+mod host_slew;
 mod scheduler;
 mod state;
 mod status;
 mod stream;
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -37,6 +39,7 @@ pub use scheduler::Latch;
 pub use status::Status;
 
 use crate::{Config, Time};
+use host_slew::HostSlew;
 use state::State;
 
 /// The outcome of a driver call.
@@ -56,6 +59,7 @@ pub struct Driver {
     config: Config,
     /// Written under the lock, and kept outside it so that reading the clock takes none.
     virtual_now: AtomicU64,
+    pub(crate) slew: Arc<HostSlew>,
     state: Mutex<State>,
 }
 
@@ -66,9 +70,11 @@ impl Driver {
             Time::Virtual { uptime } => Timestamp::ZERO + uptime,
             Time::Real => SystemClock.now(),
         };
+        let slew = Arc::default();
         Self {
             virtual_now: AtomicU64::new(start.as_nanos()),
-            state: Mutex::new(State::new(&config, start)),
+            state: Mutex::new(State::new(&config, &slew, start)),
+            slew,
             config,
         }
     }
@@ -84,6 +90,10 @@ impl HostClock for Driver {
             Time::Virtual { .. } => Timestamp::from_nanos(self.virtual_now.load(Ordering::Acquire)),
             Time::Real => SystemClock.now(),
         }
+    }
+
+    fn unslewed(&self) -> Timestamp {
+        self.slew.unslewed(self.now())
     }
 
     fn sleep(&self, duration: Duration) {

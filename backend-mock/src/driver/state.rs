@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use gputick_core::Timestamp;
@@ -5,8 +6,10 @@ use slotmap::SlotMap;
 
 use super::capture::{Capture, CaptureId};
 use super::context::ContextState;
+use super::device_clock::DeviceClock;
 use super::event::{EventState, Recording};
 use super::gpu::Gpu;
+use super::host_slew::HostSlew;
 use super::scheduler::Scheduler;
 use super::stream::StreamState;
 use super::{ContextId, EventId, StreamId};
@@ -37,7 +40,7 @@ pub(super) struct Home {
 }
 
 impl State {
-    pub(super) fn new(config: &Config, now: Timestamp) -> Self {
+    pub(super) fn new(config: &Config, slew: &Arc<HostSlew>, now: Timestamp) -> Self {
         let mut random = fastrand::Rng::with_seed(config.seed);
         Self {
             now,
@@ -47,7 +50,8 @@ impl State {
             broken_captures: 0,
             stale_uses: 0,
             gpus: (0..config.devices)
-                .map(|_| Gpu::new(config, now, random.i64(0..1 << 50)))
+                .map(|_| DeviceClock::new(config, Arc::clone(slew), now, random.i64(0..1 << 50)))
+                .map(|clock| Gpu::new(config, now, clock))
                 .collect(),
             contexts: SlotMap::default(),
             streams: SlotMap::default(),

@@ -220,9 +220,13 @@ impl Access<'_> {
     pub(super) fn enqueue(
         &mut self,
         stream: StreamId,
-        command: Command,
+        mut command: Command,
         awaited: Option<Work>,
     ) -> Work {
+        let host_speed = self.driver.slew.speed(self.now);
+        for time in [&mut command.lead, &mut command.length] {
+            *time = Duration::from_nanos((time.as_nanos() as f64 * host_speed).round() as u64);
+        }
         if !self.driver.config.batches {
             return self.submit(stream, command, awaited.as_ref(), None);
         }

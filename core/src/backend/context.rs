@@ -23,6 +23,15 @@ pub trait Context: Clone + Send + Sync + 'static {
     /// When the driver refuses.
     fn create_stream(&self) -> Result<Self::Stream>;
 
+    /// Creates the stream on which the [`Clock`](crate::Clock) records its own events. Override this
+    /// to keep that stream off the hardware queues that the program's streams use.
+    ///
+    /// # Errors
+    /// When the driver refuses.
+    fn create_clock_stream(&self) -> Result<Self::Stream> {
+        self.create_stream()
+    }
+
     /// Creates an event that has never been recorded.
     ///
     /// # Errors

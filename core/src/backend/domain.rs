@@ -1,5 +1,6 @@
 use std::any::Any;
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,6 +14,12 @@ use super::{DeviceInfo, HostClock, Process, Result};
 pub struct Quirks {
     /// The longest step of the device's clock. It is part of every uncertainty.
     pub tick: Duration,
+    /// The most by which an event's time is off either way, apart from the tick. It is part of every
+    /// uncertainty, and a later event may read up to twice this earlier.
+    pub jitter: Duration,
+    /// Whether event times speed up and slow down with the host's clock when NTP slews that, as
+    /// they do if the driver converts them to host time. A device's own counter does not.
+    pub follows_slew: bool,
     /// Whether an event on an idle stream completes promptly, which ties the device's clock to the
     /// host's. Where it does not, times are placed from the host's enqueue times, and marked so.
     pub ties_to_host: bool,
@@ -21,10 +28,13 @@ pub struct Quirks {
 }
 
 impl Quirks {
-    /// A backend with the given tick that ties to the host and does not batch.
+    /// A backend whose events read a counter with the given tick, that ties to the host and does not
+    /// batch.
     pub const fn new(tick: Duration) -> Self {
         Self {
             tick,
+            jitter: Duration::ZERO,
+            follows_slew: false,
             ties_to_host: true,
             batches: false,
         }
@@ -39,6 +49,7 @@ pub struct ClockDomain {
     quirks: Quirks,
     host: Arc<dyn HostClock>,
     process: Process,
+    serials: AtomicU64,
     /// Weak because the clock owns events, which own the domain.
     clock: Mutex<Option<Weak<dyn Any + Send + Sync>>>,
 }
@@ -51,31 +62,28 @@ impl ClockDomain {
             quirks,
             host,
             process: Process::current(),
+            serials: AtomicU64::new(0),
             clock: Mutex::new(None),
         })
     }
 
     /// The device whose clock this is.
-    #[inline]
     pub fn device(&self) -> &DeviceInfo {
         &self.device
     }
 
     /// What the backend declared.
-    #[inline]
     pub fn quirks(&self) -> Quirks {
         self.quirks
     }
 
     /// The timeline on which this domain's times are placed.
-    #[inline]
     pub fn host(&self) -> &dyn HostClock {
         &*self.host
     }
 
     /// Whether the domain was made by a parent process. If so, its driver handles are dead and its
     /// locks may be held for ever, so neither may be touched.
-    #[inline]
     pub fn is_inherited(&self) -> bool {
         self.process.is_inherited()
     }
@@ -84,9 +92,14 @@ impl ClockDomain {
     ///
     /// # Errors
     /// [`Forked`](super::ErrorKind::Forked).
-    #[inline]
     pub fn check_process(&self, operation: &'static str) -> Result<()> {
         self.process.check(operation)
+    }
+
+    /// A number that this domain has not given before. A simulated run gets the same ones each time.
+    #[allow(dead_code, reason = "the profiler will seed its sampling with it")]
+    pub(crate) fn next_serial(&self) -> u64 {
+        self.serials.fetch_add(1, Ordering::Relaxed)
     }
 
     /// The domain's one clock, which `start` makes if nobody holds it.

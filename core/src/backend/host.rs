@@ -9,9 +9,9 @@ pub trait HostClock: Send + Sync + 'static {
     /// The present. It never decreases, on any thread.
     fn now(&self) -> Timestamp;
 
-    /// A time at most a few milliseconds before the present, where that is cheaper to read.
-    #[inline]
-    fn recent(&self) -> Timestamp {
+    /// The present on a clock that runs at the hardware's own speed, while NTP may speed
+    /// [`now`](Self::now) up or slow it down by as much as a tenth. Its origin may differ.
+    fn unslewed(&self) -> Timestamp {
         self.now()
     }
 
@@ -19,20 +19,19 @@ pub trait HostClock: Send + Sync + 'static {
     fn sleep(&self, duration: Duration);
 }
 
-/// The operating system's `CLOCK_MONOTONIC`, which every process on the machine shares.
+/// The operating system's `CLOCK_MONOTONIC`, which every process on the machine shares. Its unslewed
+/// clock is `CLOCK_MONOTONIC_RAW`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemClock;
 
 impl HostClock for SystemClock {
-    #[inline]
     fn now(&self) -> Timestamp {
         read(ClockId::Monotonic)
     }
 
     #[cfg(target_os = "linux")]
-    #[inline]
-    fn recent(&self) -> Timestamp {
-        read(ClockId::MonotonicCoarse)
+    fn unslewed(&self) -> Timestamp {
+        read(ClockId::MonotonicRaw)
     }
 
     fn sleep(&self, duration: Duration) {
@@ -44,7 +43,6 @@ impl HostClock for SystemClock {
     }
 }
 
-#[inline]
 fn read(clock: ClockId) -> Timestamp {
     let time = clock_gettime(clock);
     Timestamp::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)

@@ -84,7 +84,7 @@ impl Clock {
     fn start<C: Context>(context: &C) -> Result<Self> {
         let domain = Arc::clone(context.domain());
         let quirks = domain.quirks();
-        let stream = quirks.ties_to_host.then(|| context.create_stream());
+        let stream = quirks.ties_to_host.then(|| context.create_clock_stream());
         let context = context.clone();
         let clock = Self {
             domain,
@@ -139,6 +139,17 @@ impl Clock {
             drift_ppm: -drift.best.as_ppm(),
             drift_uncertainty_ppm: drift_error.as_ppm(),
         })
+    }
+
+    /// How long after it is recorded a marker on an idle stream is placed, at the high end.
+    #[allow(
+        dead_code,
+        clippy::unused_self,
+        clippy::unnecessary_wraps,
+        reason = "to be measured"
+    )]
+    pub(crate) fn idle_latency(&self) -> Option<Duration> {
+        None
     }
 
     /// The host's time, read after any probe that was due.

@@ -43,11 +43,6 @@ impl Bases {
         }
     }
 
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.runs.is_empty()
-    }
-
     /// The candidates for `oldest`, the oldest pending marker. Earlier bases are let go.
     #[inline]
     pub(super) fn candidates(&mut self, oldest: MarkerId) -> Option<Candidates<'_>> {

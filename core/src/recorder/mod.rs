@@ -151,13 +151,10 @@ impl<T> Recorder<T> {
             Some(event) => event,
             None => self.clock.create_event(self.options)?,
         };
-        let host = self.clock.domain().host();
-        let enqueued = if !role.in_span {
-            self.clock.fresh_now()
-        } else if role.starts || self.bases.is_empty() {
-            host.now()
+        let enqueued = if role.in_span {
+            self.clock.domain().host().now()
         } else {
-            host.recent()
+            self.clock.fresh_now()
         };
         if let Err(error) = self.stream.record(&*event) {
             self.pool.push(event);

@@ -1,4 +1,4 @@
-//! What the simulator cannot arrange: a coarse host clock, and dependencies at chosen times.
+//! What the simulator cannot arrange: dependencies at chosen times.
 
 use std::any::Any;
 use std::sync::atomic::AtomicU64;
@@ -9,12 +9,6 @@ use crate::backend::{ClockDomain, Context, DeviceInfo, Elapsed, EventState, Host
 
 const BOOT: u64 = 1_000_000_000;
 const TICK: u64 = 32;
-const COARSE_LAG: Duration = Duration::from_millis(4);
-
-const BOUNDARY: Role = Role {
-    starts: true,
-    in_span: true,
-};
 
 /// A host clock, and how far behind it the device runs its markers.
 #[derive(Default)]
@@ -26,10 +20,6 @@ struct Times {
 impl HostClock for Times {
     fn now(&self) -> Timestamp {
         Timestamp::from_nanos(BOOT + self.now.load(Relaxed))
-    }
-
-    fn recent(&self) -> Timestamp {
-        self.now() - COARSE_LAG
     }
 
     fn sleep(&self, duration: Duration) {
@@ -136,16 +126,6 @@ fn place(recorder: &mut Recorder<()>, role: Role, after: Option<Placement>) -> O
     recorder.mark(role, ()).unwrap();
     let ((), placed) = recorder.read_next(after).unwrap();
     Some(placed.ok()?.time.as_nanos() - BOOT)
-}
-
-#[test]
-fn the_coarse_clock_serves_only_an_end_marker_that_has_a_base() {
-    for (ties_to_host, lag) in [(true, COARSE_LAG), (false, Duration::ZERO)] {
-        let (mut recorder, times) = recorder(ties_to_host);
-        let lags = [Role::START, BOUNDARY, Role::END]
-            .map(|it| times.now() - recorder.mark(it, ()).unwrap());
-        assert_eq!(lags, [Duration::ZERO, Duration::ZERO, lag]);
-    }
 }
 
 #[test]

@@ -34,11 +34,10 @@ impl CpuDevice {
             name: "CPU worker threads".into(),
             ..DeviceInfo::default()
         };
-        Self(ClockDomain::new(
-            info,
-            Quirks::new(TICK),
-            Arc::new(SystemClock),
-        ))
+        let mut quirks = Quirks::new(TICK);
+        // The workers read the host's own clock, which NTP may slew.
+        quirks.follows_slew = true;
+        Self(ClockDomain::new(info, quirks, Arc::new(SystemClock)))
     }
 }
 
