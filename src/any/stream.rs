@@ -6,6 +6,7 @@ use std::time::Duration;
 use enum_dispatch::enum_dispatch;
 
 use super::{erase, native};
+use crate::backend::graph::GraphStream;
 use crate::backend::{ClockDomain, Gate};
 use crate::{Result, Stream, TimingEvent};
 
@@ -81,6 +82,10 @@ impl Stream for AnyStream {
     #[inline]
     fn flush_l2(&self) -> Result<()> {
         self.0.erased().flush_l2()
+    }
+
+    fn graphs(&self) -> Result<Box<dyn GraphStream>> {
+        self.0.erased().graphs()
     }
 }
 

@@ -17,6 +17,7 @@ mod device;
 mod domain;
 mod error;
 mod event;
+pub mod graph;
 mod host;
 pub mod kit;
 mod process;

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::graph::GraphStream;
 use super::{ClockDomain, Error, ErrorKind, Result, TimingEvent};
 
 /// A queue of device work that runs in order.
@@ -86,6 +87,14 @@ pub trait Stream: Send + Sync + 'static {
     /// [`Unsupported`](ErrorKind::Unsupported) or a driver error.
     fn flush_l2(&self) -> Result<()> {
         Err(Error::new(ErrorKind::Unsupported, "flush the L2 cache"))
+    }
+
+    /// The stream's [graph calls](super::graph), which are optional too. This loads nothing.
+    ///
+    /// # Errors
+    /// [`Unsupported`](ErrorKind::Unsupported).
+    fn graphs(&self) -> Result<Box<dyn GraphStream>> {
+        Err(Error::new(ErrorKind::Unsupported, "time work in graphs"))
     }
 }
 

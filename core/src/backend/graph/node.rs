@@ -1,0 +1,95 @@
+//! A graph's shape, and changes to it, in no vendor's terms.
+
+use super::Stamp;
+
+/// Tells a node from the others that are alive. It is only ever compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub u64);
+
+/// One node, from [`Graph::nodes`](super::Graph::nodes). Others are named by their position there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// Its id.
+    pub id: NodeId,
+    /// What it does.
+    pub kind: NodeKind,
+    /// The nodes of the same graph that it waits for.
+    pub inputs: Vec<(usize, Dependency)>,
+    /// The [`ChildGraph`](NodeKind::ChildGraph) node that it is part of.
+    pub within: Option<usize>,
+}
+
+/// What a [`Node`] does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NodeKind {
+    /// Runs a kernel.
+    Kernel {
+        /// The name that the driver knows it by, if it tells.
+        symbol: Option<String>,
+        /// Blocks in each dimension.
+        grid: [u32; 3],
+        /// Threads in each dimension of a block.
+        block: [u32; 3],
+    },
+    /// Copies memory.
+    Copy {
+        /// How much, if the driver tells.
+        bytes: Option<u64>,
+    },
+    /// Fills memory.
+    Memset {
+        /// How much, if the driver tells.
+        bytes: Option<u64>,
+    },
+    /// Runs the nodes that are [`within`](Node::within) it.
+    ChildGraph,
+    /// Only orders other nodes.
+    Empty,
+    /// Does something else, such as `"host function"`.
+    Other(&'static str),
+}
+
+/// How a node waits for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dependency {
+    /// It begins once the other has ended.
+    Full,
+    /// It may begin once the other kernel allows, and waits inside for that kernel's end. This is
+    /// CUDA's programmatic dependent launch.
+    Programmatic,
+    /// In some other way. Such an edge is never moved.
+    Other,
+}
+
+/// An edge between two positions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The node that is waited for.
+    pub from: usize,
+    /// The node that waits.
+    pub to: usize,
+    /// How it waits.
+    pub dependency: Dependency,
+}
+
+/// A stamp that a [`Rewrite`] adds.
+#[derive(Clone, Copy, Debug)]
+pub struct StampNode {
+    /// Its kernel's arguments.
+    pub stamp: Stamp,
+    /// The child graph that it goes into.
+    pub within: Option<usize>,
+}
+
+/// A change to a graph. The new stamps take the positions after the graph's own nodes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rewrite {
+    /// The stamps to add, in this order.
+    pub stamps: Vec<StampNode>,
+    /// The edges to add.
+    pub added: Vec<Edge>,
+    /// The edges that those make redundant. A driver that cannot remove them may leave them.
+    pub removed: Vec<Edge>,
+}
