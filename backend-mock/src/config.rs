@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use gputick_core::backend::Quirks;
+use gputick_core::backend::graph::StampLayout;
 
 use crate::Call;
 
@@ -52,6 +53,8 @@ pub struct Config {
     pub memory: Memory,
     /// Which of a stream's optional abilities exist.
     pub abilities: Abilities,
+    /// The size of each context's log of stamps.
+    pub stamp_log: StampLayout,
     /// Whether the backend declares that its clock can be tied to the host's.
     pub ties_to_host: bool,
     /// Whether commands stay on the host until their stream is flushed or waited for.
@@ -81,6 +84,7 @@ impl Config {
             delays: Delays::H100,
             memory: Memory::H100,
             abilities: Abilities::ALL,
+            stamp_log: StampLayout::DEFAULT,
             ties_to_host: true,
             batches: false,
             relaxed_mode_is_safe: true,
@@ -332,6 +336,7 @@ impl Memory {
 
 /// The optional abilities of a stream. One that is off fails as unsupported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a separate ability")]
 pub struct Abilities {
     /// [`Stream::spin`](gputick_core::Stream::spin).
     pub spin: bool,
@@ -339,6 +344,8 @@ pub struct Abilities {
     pub gate: bool,
     /// [`Stream::flush_l2`](gputick_core::Stream::flush_l2).
     pub flush_l2: bool,
+    /// [`Stream::graphs`](gputick_core::Stream::graphs).
+    pub graphs: bool,
 }
 
 impl Abilities {
@@ -347,6 +354,7 @@ impl Abilities {
         spin: true,
         gate: true,
         flush_l2: true,
+        graphs: true,
     };
 
     /// A backend that only times.
@@ -354,5 +362,6 @@ impl Abilities {
         spin: false,
         gate: false,
         flush_l2: false,
+        graphs: false,
     };
 }

@@ -46,7 +46,7 @@ mod fault;
 mod simulator;
 mod work;
 
-pub use backend::{MockContext, MockDevice, MockEvent, MockStream};
+pub use backend::{MockContext, MockDevice, MockEvent, MockExecutable, MockGraph, MockStream};
 pub use config::{Abilities, Config, Costs, Delays, Dialect, Memory, Resolution, Time};
 pub use counts::{Call, Counts, Probes, Tally};
 pub use driver::{CaptureMode, Graph, Status};

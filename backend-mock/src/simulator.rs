@@ -14,7 +14,7 @@ use crate::{Config, Counts, Fault, MockContext, MockDevice, Probes};
 /// return a `Result`.
 #[derive(Clone, Debug)]
 pub struct Simulator {
-    driver: Arc<Driver>,
+    pub(crate) driver: Arc<Driver>,
     domains: Arc<DomainRegistry<ContextId>>,
     pub(crate) process: Process,
 }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use gputick_core::backend::ClockDomain;
 use gputick_core::{Context, EventOptions, Result};
 
+use super::stamps::Stamps;
 use super::stream::Handle;
 use crate::driver::{self, ContextId, Driver};
 use crate::{MockEvent, MockStream, Simulator};
@@ -80,6 +81,13 @@ impl MockContext {
             driver.create_stream(self.raw(), blocking)
         })?;
         Ok(MockStream::new(self, Handle::Owned(id)))
+    }
+
+    /// What this context's stamps use, which is made on first use.
+    pub(super) fn stamps(&self) -> Result<Arc<Stamps>> {
+        self.call("load the stamp kernels", |driver| {
+            driver.resident(self.raw(), || Stamps::new(&self.simulator().driver))
+        })
     }
 
     /// Calls the driver, unless this is a forked child.

@@ -2,11 +2,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use gputick_core::backend::graph::GraphStream;
 use gputick_core::backend::{ClockDomain, Gate};
 use gputick_core::{Context, Error, ErrorKind, Result, Stream, TimingEvent};
 
+use super::graph::MockGraphStream;
 use crate::driver::{self, CaptureStatus, Driver, Latch, StreamId};
-use crate::{Abilities, CaptureMode, Graph, Kernel, MockContext, MockEvent, Status, Work};
+use crate::{Abilities, CaptureMode, Kernel, MockContext, MockEvent, Status, Work};
 
 /// A stream on a simulated GPU. Clones are cheap and name the same stream.
 #[derive(Clone, Debug)]
@@ -70,22 +72,6 @@ impl MockStream {
         })
     }
 
-    /// Ends the capture.
-    ///
-    /// # Errors
-    /// [`Capturing`](ErrorKind::Capturing) if a forbidden call broke it.
-    pub fn end_capture(&self) -> Result<Graph> {
-        self.call("end a capture", Driver::end_capture)
-    }
-
-    /// Enqueues a graph, and gives the truth about each of its kernels.
-    ///
-    /// # Errors
-    /// When the driver refuses.
-    pub fn replay(&self, graph: &Graph) -> Result<Vec<Work>> {
-        self.call("replay a graph", |driver, id| driver.replay(id, graph))
-    }
-
     fn launch_as(&self, operation: &'static str, kernel: Kernel) -> Result<Work> {
         self.call(operation, |driver, id| driver.launch(id, kernel))
     }
@@ -98,7 +84,7 @@ impl MockStream {
         }
     }
 
-    fn call<T>(
+    pub(super) fn call<T>(
         &self,
         operation: &'static str,
         call: impl FnOnce(&Driver, StreamId) -> driver::Result<T>,
@@ -184,6 +170,11 @@ impl Stream for MockStream {
         const OPERATION: &str = "flush the L2 cache";
         self.require(OPERATION, |can| can.flush_l2)?;
         self.launch_as(OPERATION, Kernel::FlushL2).map(drop)
+    }
+
+    fn graphs(&self) -> Result<Box<dyn GraphStream>> {
+        self.require("time work in graphs", |can| can.graphs)?;
+        Ok(Box::new(MockGraphStream(self.clone())))
     }
 }
 

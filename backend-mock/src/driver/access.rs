@@ -119,7 +119,7 @@ impl Access<'_> {
     }
 
     /// When the context faults, if it is known to.
-    fn fault_time(&self, context: ContextId) -> Result<Option<Timestamp>> {
+    pub(super) fn fault_time(&self, context: ContextId) -> Result<Option<Timestamp>> {
         let context = self.contexts.get(context);
         let faults = &context.ok_or(Status::CONTEXT_DESTROYED)?.faults;
         Ok(faults.iter().filter_map(Work::known_end).min())
@@ -136,6 +136,7 @@ impl Access<'_> {
         let now = self.driver.now();
         self.now = now;
         self.scheduler.poll_gates(now);
+        self.run_clock_kernels();
     }
 
     pub(crate) fn pass(&mut self, duration: Duration) {

@@ -2,10 +2,12 @@
 
 use std::thread::{self, ThreadId};
 
+use gputick_core::backend::graph::{Dependency, NodeKind};
+
 use super::access::{Access, Target};
 use super::stream::StreamKind;
-use super::{ContextId, Driver, Result, Status, StreamId};
-use crate::{Call, Kernel, Work};
+use super::{ContextId, Driver, Graph, GraphNode, Result, Status, StreamId};
+use crate::Call;
 
 slotmap::new_key_type! { pub(super) struct CaptureId; }
 
@@ -35,29 +37,11 @@ pub enum CaptureStatus {
     Broken,
 }
 
-/// Captured work. A replay runs its kernels one after another.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Graph {
-    pub(super) kernels: Vec<Kernel>,
-    pub(super) records: usize,
-}
-
-impl Graph {
-    /// The kernels, one for each node.
-    pub fn kernels(&self) -> &[Kernel] {
-        &self.kernels
-    }
-
-    /// How many event records the capture swallowed.
-    pub fn records(&self) -> usize {
-        self.records
-    }
-}
-
 pub(super) struct Capture {
     pub(super) context: ContextId,
     pub(super) origin: StreamId,
     pub(super) graph: Graph,
+    graph_id: u64,
     mode: CaptureMode,
     thread: ThreadId,
     broken: bool,
@@ -73,10 +57,13 @@ impl Driver {
         if access.capture_of(stream).is_some() {
             return Err(Status::ILLEGAL_STATE);
         }
+        access.graph_ids += 1;
+        access.streams[stream].frontier.clear();
         let capture = Capture {
             context: access.streams[stream].home.context,
             origin: stream,
             graph: Graph::default(),
+            graph_id: access.graph_ids,
             mode,
             thread: thread::current().id(),
             broken: false,
@@ -111,6 +98,47 @@ impl Driver {
         })
     }
 
+    /// Gives `action` the id of a stream's unbroken capture, its graph so far, and the nodes that
+    /// the stream's next node will wait for.
+    pub fn in_capture<T>(
+        &self,
+        stream: StreamId,
+        action: impl FnOnce(u64, &mut Graph, &[usize]) -> T,
+    ) -> Result<Option<T>> {
+        let mut access = self.enter(Call::IsCapturing, Target::Stream(stream))?;
+        let frontier = access.streams[stream].frontier.clone();
+        let capture = access.capture_of(stream).map(|id| &mut access.captures[id]);
+        let capture = capture.filter(|capture| !capture.broken);
+        Ok(capture.map(|capture| action(capture.graph_id, &mut capture.graph, &frontier)))
+    }
+
+    /// Adds a node to a stream's capture, after the stream's last.
+    pub fn capture_node(
+        &self,
+        stream: StreamId,
+        node: GraphNode,
+        dependency: Dependency,
+    ) -> Result<()> {
+        let mut access = self.enter(Call::Launch, Target::Stream(stream))?;
+        let capture = access.capture_for_command(stream)?;
+        let capture = capture.ok_or(Status::ILLEGAL_STATE)?;
+        access.capture_node(capture, stream, node, dependency);
+        Ok(())
+    }
+
+    /// The id of the graph that a stream is being captured into.
+    pub(crate) fn capture_id(&self, stream: StreamId) -> Option<u64> {
+        let access = self.state();
+        let capture = access.streams.get(stream)?.capture?;
+        Some(access.captures.get(capture)?.graph_id)
+    }
+
+    pub(crate) fn new_graph_id(&self) -> u64 {
+        let mut access = self.state();
+        access.graph_ids += 1;
+        access.graph_ids
+    }
+
     /// Finds out whether waiting for a stream would break a capture, and does that no harm.
     pub(crate) fn check_not_capturing(&self, stream: StreamId) -> Result<()> {
         let mut access = self.state();
@@ -120,17 +148,28 @@ impl Driver {
             .or_else(|| access.implicit_capture(stream));
         capture.map_or(Ok(()), |_| Err(Status::CAPTURE_UNSUPPORTED))
     }
-
-    /// Enqueues a graph in one call, and gives the truth about each of its kernels.
-    pub fn replay(&self, stream: StreamId, graph: &Graph) -> Result<Vec<Work>> {
-        let mut access = self.enter_to_enqueue(Call::Launch, stream)?;
-        access.refuse_if_capturing(stream)?;
-        let kernels = graph.kernels.iter();
-        Ok(kernels.map(|&kernel| access.run(stream, kernel)).collect())
-    }
 }
 
 impl Access<'_> {
+    /// Only an edge between two kernels can be anything but full.
+    pub(super) fn capture_node(
+        &mut self,
+        capture: CaptureId,
+        stream: StreamId,
+        mut node: GraphNode,
+        dependency: Dependency,
+    ) {
+        let position = self.captures[capture].graph.nodes.len();
+        let frontier = std::mem::replace(&mut self.streams[stream].frontier, vec![position]);
+        let nodes = &mut self.captures[capture].graph.nodes;
+        let edge = |input: usize| match (&nodes[input].kind, &node.kind) {
+            (NodeKind::Kernel { .. }, NodeKind::Kernel { .. }) => (input, dependency),
+            _ => (input, Dependency::Full),
+        };
+        node.inputs = frontier.into_iter().map(edge).collect();
+        nodes.push(node);
+    }
+
     fn capture_of(&self, stream: StreamId) -> Option<CaptureId> {
         let capture = self.streams[stream].capture;
         capture.filter(|&id| self.captures.contains_key(id))

@@ -1,4 +1,6 @@
+use std::any::Any;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use super::access::{Access, Target};
@@ -17,6 +19,7 @@ pub(super) struct ContextState {
     pub(super) orphans: Vec<(StreamKind, Work)>,
     per_thread: HashMap<ThreadId, StreamId>,
     references: u64,
+    resident: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Driver {
@@ -81,6 +84,19 @@ impl Driver {
         Ok(self.state().context_home(context)?.device)
     }
 
+    /// The one object that lives as long as a context, which `make` makes on first use.
+    pub(crate) fn resident<T: Any + Send + Sync>(
+        &self,
+        context: ContextId,
+        make: impl FnOnce() -> T,
+    ) -> Result<Arc<T>> {
+        let mut access = self.state();
+        access.check_health(context)?;
+        let resident = &mut access.contexts[context].resident;
+        let resident = Arc::clone(resident.get_or_insert_with(|| Arc::new(make())));
+        resident.downcast().map_err(|_| Status::INVALID_VALUE)
+    }
+
     /// A context's NULL stream. This is not counted as a call.
     pub fn null_stream(&self, context: ContextId) -> Result<StreamId> {
         let mut access = self.state();
@@ -137,6 +153,7 @@ impl Access<'_> {
             orphans: Vec::new(),
             per_thread: HashMap::new(),
             references: 0,
+            resident: None,
         })
     }
 

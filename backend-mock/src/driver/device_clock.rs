@@ -82,7 +82,6 @@ impl DeviceClock {
     }
 
     /// What a kernel reads from the device's own counter at `time`, in nanoseconds.
-    #[allow(dead_code, reason = "stamps will read it")]
     pub(crate) fn counter_nanos(&self, time: Timestamp) -> u64 {
         let nanos = i128::from(self.host.unslewed(time).as_nanos()) + self.lead(time);
         (nanos - nanos.rem_euclid(self.tick)) as u64

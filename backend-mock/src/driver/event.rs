@@ -23,6 +23,8 @@ pub enum Reading {
 pub(super) struct EventState {
     pub(super) home: Home,
     pub(super) recording: Recording,
+    /// Where it was last recorded in a capture, the nodes that it stands for.
+    frontier: Vec<usize>,
     timing: bool,
     /// Whether the host has fetched the result, which an early HIP query does not do by itself.
     fetched: bool,
@@ -46,6 +48,7 @@ impl Driver {
         Ok(access.events.insert(EventState {
             home,
             recording: Recording::Never,
+            frontier: Vec::new(),
             timing: options.timing,
             fetched: false,
         }))
@@ -71,6 +74,8 @@ impl Driver {
         }
         let recording = if let Some(capture) = access.capture_for_command(stream)? {
             access.captures[capture].graph.records += 1;
+            let frontier = access.streams[stream].frontier.clone();
+            access.events[event].frontier = frontier;
             Recording::Captured(capture)
         } else {
             let timing = access.events[event].timing;
@@ -96,9 +101,17 @@ impl Driver {
             (Recording::Never, _) => {}
             (&Recording::Captured(capture), None) if access.captures.contains_key(capture) => {
                 access.streams[stream].capture = Some(capture);
+                let frontier = access.events[event].frontier.clone();
+                access.streams[stream].frontier = frontier;
             }
             (Recording::Captured(_), None) => return Err(Status::CAPTURED_EVENT),
-            (&Recording::Captured(capture), Some(own)) if capture == own => {}
+            (&Recording::Captured(capture), Some(own)) if capture == own => {
+                let awaited = access.events[event].frontier.clone();
+                let frontier = &mut access.streams[stream].frontier;
+                frontier.extend(awaited);
+                frontier.sort_unstable();
+                frontier.dedup();
+            }
             (_, Some(own)) => return Err(access.break_capture(own, Status::CAPTURE_ISOLATION)),
             (Recording::On { work, .. }, None) => {
                 let awaited = Some(work.clone());

@@ -14,10 +14,12 @@
 
 mod access;
 mod capture;
+mod clock_kernel;
 mod context;
 mod device_clock;
 mod event;
 mod gpu;
+mod graph;
 mod host_slew;
 mod scheduler;
 mod state;
@@ -33,8 +35,10 @@ use gputick_core::Timestamp;
 use gputick_core::backend::{HostClock, SystemClock};
 use parking_lot::Mutex;
 
-pub use capture::{CaptureMode, CaptureStatus, Graph};
+pub use capture::{CaptureMode, CaptureStatus};
+pub use clock_kernel::ClockKernel;
 pub use event::Reading;
+pub use graph::{Action, Executable, Graph, GraphNode};
 pub use scheduler::Latch;
 pub use status::Status;
 

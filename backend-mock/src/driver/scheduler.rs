@@ -29,6 +29,15 @@ pub(super) struct Command {
     pub(super) latch: Option<Arc<dyn Latch>>,
 }
 
+impl Command {
+    /// A command that only keeps its place in the order.
+    pub(super) const NOTHING: Self = Self {
+        lead: Duration::ZERO,
+        length: Duration::ZERO,
+        latch: None,
+    };
+}
+
 /// What a command waits for.
 pub(super) struct Prerequisites {
     ready: Timestamp,

@@ -5,6 +5,7 @@ use gputick_core::Timestamp;
 use slotmap::SlotMap;
 
 use super::capture::{Capture, CaptureId};
+use super::clock_kernel::ClockKernels;
 use super::context::ContextState;
 use super::device_clock::DeviceClock;
 use super::event::{EventState, Recording};
@@ -29,6 +30,9 @@ pub(crate) struct State {
     pub(super) streams: SlotMap<StreamId, StreamState>,
     pub(super) events: SlotMap<EventId, EventState>,
     pub(super) captures: SlotMap<CaptureId, Capture>,
+    pub(super) clock_kernels: ClockKernels,
+    pub(super) next_launch_id: u32,
+    pub(super) graph_ids: u64,
     random: fastrand::Rng,
 }
 
@@ -57,6 +61,9 @@ impl State {
             streams: SlotMap::default(),
             events: SlotMap::default(),
             captures: SlotMap::default(),
+            clock_kernels: ClockKernels::default(),
+            next_launch_id: 0,
+            graph_ids: 0,
             random,
         }
     }

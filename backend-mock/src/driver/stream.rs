@@ -1,11 +1,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gputick_core::backend::graph::Dependency;
+
 use super::access::{Access, Target};
 use super::capture::CaptureId;
 use super::scheduler::{Command, Latch, Prerequisites};
 use super::state::Home;
-use super::{CaptureMode, ContextId, Driver, Result, Status, StreamId};
+use super::{Action, CaptureMode, ContextId, Driver, GraphNode, Result, Status, StreamId};
 use crate::{Call, Kernel, Work};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub(super) struct StreamState {
     pub(super) tail: Work,
     pub(super) last_marker: Option<Work>,
     pub(super) capture: Option<CaptureId>,
+    /// In a capture, the nodes that its next will wait for.
+    pub(super) frontier: Vec<usize>,
     /// Whether it has carried anything but events.
     pub(super) has_worked: bool,
     queue: usize,
@@ -108,7 +112,8 @@ impl Driver {
     pub fn launch(&self, stream: StreamId, kernel: Kernel) -> Result<Work> {
         let mut access = self.enter_to_enqueue(Call::Launch, stream)?;
         if let Some(capture) = access.capture_for_command(stream)? {
-            access.captures[capture].graph.kernels.push(kernel);
+            let node = GraphNode::new(Action::Kernel(kernel));
+            access.capture_node(capture, stream, node, Dependency::Full);
             return Ok(Work::promised());
         }
         Ok(access.run(stream, kernel))
@@ -179,6 +184,7 @@ impl Access<'_> {
             tail: Work::instant(self.now),
             last_marker: None,
             capture: None,
+            frontier: Vec::new(),
             has_worked: false,
             queue: self.gpu(home.device).assign_queue(),
             batch: Vec::new(),
@@ -200,33 +206,48 @@ impl Access<'_> {
         Ok(outstanding)
     }
 
-    pub(super) fn run(&mut self, stream: StreamId, kernel: Kernel) -> Work {
+    fn run(&mut self, stream: StreamId, kernel: Kernel) -> Work {
+        let command = self.kernel_command(stream, kernel);
+        let work = self.enqueue(stream, command, None);
+        self.note_fault(stream, kernel, &work);
+        work
+    }
+
+    pub(super) fn kernel_command(&mut self, stream: StreamId, kernel: Kernel) -> Command {
         let (delays, now) = (self.driver.config.delays, self.now);
         self.streams[stream].has_worked = true;
         let home = self.streams[stream].home;
         self.count(home.device, |counts| counts.kernels += 1);
-        let command = Command {
+        Command {
             lead: self.jittered(delays.dispatch, delays.dispatch_jitter),
             length: self.gpu(home.device).run(kernel, now),
             latch: None,
-        };
-        let work = self.enqueue(stream, command, None);
-        if let Kernel::Faulting(_) = kernel {
-            self.contexts[home.context].faults.push(work.clone());
         }
-        work
+    }
+
+    pub(super) fn note_fault(&mut self, stream: StreamId, kernel: Kernel, work: &Work) {
+        if let Kernel::Faulting(_) = kernel {
+            let context = self.streams[stream].home.context;
+            self.contexts[context].faults.push(work.clone());
+        }
+    }
+
+    /// A command's lengths on the host's clock, which may be slewed.
+    pub(super) fn slewed(&self, mut command: Command) -> Command {
+        let host_speed = self.driver.slew.speed(self.now);
+        for time in [&mut command.lead, &mut command.length] {
+            *time = Duration::from_nanos((time.as_nanos() as f64 * host_speed).round() as u64);
+        }
+        command
     }
 
     pub(super) fn enqueue(
         &mut self,
         stream: StreamId,
-        mut command: Command,
+        command: Command,
         awaited: Option<Work>,
     ) -> Work {
-        let host_speed = self.driver.slew.speed(self.now);
-        for time in [&mut command.lead, &mut command.length] {
-            *time = Duration::from_nanos((time.as_nanos() as f64 * host_speed).round() as u64);
-        }
+        let command = self.slewed(command);
         if !self.driver.config.batches {
             return self.submit(stream, command, awaited.as_ref(), None);
         }
