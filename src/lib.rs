@@ -29,9 +29,11 @@
 //! | Feature | Adds | Needs |
 //! |---|---|---|
 //! | `mock` (default) | `gputick::mock`, a simulated GPU | nothing |
-//! | `cuda` | `gputick::cuda`, for NVIDIA | `libcuda` to link and to start |
-//! | `cudarc` | `cuda`, and attaching to cudarc's types | that, and a program that depends on cudarc |
-//! | `hip` | `gputick::hip`, for AMD | ROCm's HIP runtime to link and to start |
+//! | `cuda-dynamic` | `gputick::cuda`, for NVIDIA | nothing: with no driver it has no device |
+//! | `hip-dynamic` | `gputick::hip`, for AMD | nothing: with no ROCm it has no device |
+//! | `cudarc` | `cuda-dynamic`, and attaching to cudarc's types | a program that depends on cudarc |
+//! | `cuda` | `gputick::cuda` on cust, and attaching to cust's types | `libcuda` to link and to start |
+//! | `hip` | `gputick::hip` on hip-runtime-sys | ROCm's HIP runtime to link and to start |
 //! | `perfetto` | `gputick::export::perfetto`, trace files | nothing |
 //! | `tracing` | `gputick::export::tracing`, events in the submitting span | nothing |
 //! | `metrics` | `gputick::export::metrics`, histograms and loss counters | nothing |
@@ -41,22 +43,16 @@
 //! | `serde` | `Serialize` for results | nothing |
 
 mod any;
+mod attach;
+pub mod compute;
 #[cfg(feature = "criterion")]
 pub mod criterion;
 mod select;
 
-cfg_if::cfg_if! {
-    if #[cfg(any(feature = "cuda", feature = "hip"))] {
-        pub mod compute;
-    } else {
-        #[allow(unused_variables, reason = "with no GPU backend, every constructor refuses")]
-        pub mod compute;
-    }
-}
-
 pub use any::{AnyContext, AnyDevice, AnyEvent, AnyStream};
+pub use attach::{Owner, attach_stream};
 pub use gputick_core::*;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gputick-cuda")]
 pub use gputick_cuda as cuda;
 #[cfg(any(
     feature = "metrics",
@@ -65,7 +61,7 @@ pub use gputick_cuda as cuda;
     feature = "tracing"
 ))]
 pub use gputick_export as export;
-#[cfg(feature = "hip")]
+#[cfg(feature = "gputick-hip")]
 pub use gputick_hip as hip;
 #[cfg(feature = "mock")]
 pub use gputick_mock as mock;

@@ -8,8 +8,6 @@ use crate::{AnyDevice, Device, Error, ErrorKind, Result};
 pub const BACKEND_VARIABLE: &str = "GPUTICK_BACKEND";
 
 const SELECT: &str = "select a device";
-/// The backends that have a Cargo feature of the same name.
-const FEATURES: [&str; 3] = ["cuda", "hip", MOCK];
 const MOCK: &str = "mock";
 
 /// [Lists](Backends::devices) the real GPUs of the built-in backends, and touches none.
@@ -58,9 +56,9 @@ impl Backends {
     /// Each listing of `mock` starts a new simulated machine, with two GPUs and its own virtual time.
     pub fn built_in() -> Self {
         let backends = Self(Vec::new());
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "gputick-cuda")]
         let backends = backends.with("cuda", crate::cuda::CudaDevice::all);
-        #[cfg(feature = "hip")]
+        #[cfg(feature = "gputick-hip")]
         let backends = backends.with("hip", crate::hip::HipDevice::all);
         #[cfg(feature = "mock")]
         let backends = backends.with(MOCK, || {
@@ -105,10 +103,10 @@ impl Backends {
     /// [`NoDevice`](ErrorKind::NoDevice) if it has none, or the backend's failure.
     pub fn devices_of(&self, name: &str) -> Result<Vec<AnyDevice>> {
         let Some((_, list)) = self.0.iter().find(|(known, _)| *known == name) else {
-            let detail = if FEATURES.contains(&name) {
-                format!("{name} needs a build with `--features {name}`")
-            } else {
-                format!("{name:?} is unknown, and this build has {:?}", self.names())
+            let detail = match name {
+                "cuda" | "hip" => format!("{name} needs a build with `--features {name}-dynamic`"),
+                MOCK => "mock needs a build with `--features mock`".to_owned(),
+                _ => format!("{name:?} is unknown, and this build has {:?}", self.names()),
             };
             return Err(Error::new(ErrorKind::BackendMissing, SELECT).with_detail(detail));
         };
@@ -150,8 +148,8 @@ impl Backends {
     /// The [device](Self::device) that `GPUTICK_BACKEND` names, or else the first that is not simulated.
     ///
     /// # Errors
-    /// Those of [`device`](Self::device). Without the variable, the first backend's reason for having
-    /// no device, or [`BackendMissing`](ErrorKind::BackendMissing) if there is no GPU backend at all.
+    /// Those of [`device`](Self::device). Without the variable, a driver's failure, or else
+    /// each backend's reason for having no device, or [`BackendMissing`](ErrorKind::BackendMissing) if there is no GPU backend at all.
     pub fn default_device(&self) -> Result<AnyDevice> {
         if let Some(name) = env::var_os(BACKEND_VARIABLE).filter(|name| !name.is_empty()) {
             return self.device(&name.to_string_lossy()).map_err(|error| {
@@ -161,12 +159,10 @@ impl Backends {
             });
         }
         let (devices, failures) = self.survey();
-        devices.into_iter().next().ok_or_else(|| {
-            failures.into_iter().next().unwrap_or_else(|| {
-                Error::new(ErrorKind::BackendMissing, SELECT)
-                    .with_detail("a GPU needs a build with `--features cuda` or `--features hip`")
-            })
-        })
+        devices
+            .into_iter()
+            .next()
+            .ok_or_else(|| why_no_device(&failures))
     }
 
     /// The real devices, and why each backend that has none does not.
@@ -180,6 +176,20 @@ impl Backends {
         }
         devices.retain(|device| !device.info().simulated);
         (devices, failures)
+    }
+}
+
+/// A driver that fails matters more than one that is missing.
+fn why_no_device(failures: &[Error]) -> Error {
+    let broken = failures.iter().find(|it| it.kind() != ErrorKind::NoDevice);
+    match (broken, failures) {
+        (Some(failure), _) | (None, [failure]) => failure.clone(),
+        (None, []) => Error::new(ErrorKind::BackendMissing, SELECT)
+            .with_detail("a GPU needs a build with `--features cuda-dynamic,hip-dynamic`"),
+        (None, _) => {
+            let reasons: Vec<_> = failures.iter().filter_map(Error::detail).collect();
+            Error::new(ErrorKind::NoDevice, SELECT).with_detail(reasons.join("; "))
+        }
     }
 }
 

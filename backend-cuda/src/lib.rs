@@ -1,7 +1,7 @@
 //! The gputick backend for NVIDIA GPUs, on the CUDA driver.
 //!
-//! Start from [`CudaDevice::all`], or attach to what the program has: [`CudaContext::from_cust`],
-//! [`CudaStream::from_cust`], `CudaStream::from_cudarc`, or the `from_raw` functions.
+//! Start from [`CudaDevice::all`], or attach to what the program has: `CudaStream::from_cust`,
+//! `CudaStream::from_cudarc`, or [`CudaStream::from_raw`].
 //!
 //! # Quirks
 //!
@@ -16,6 +16,7 @@
 //! | `cuEventElapsedTime` is slow, and its successor needs CUDA 12.8 | Looks the successor up at run time |
 //! | A destroyed context's handles crash once another context is made | Checks the context's id before a drop or a query, and before every call on a raw handle's |
 //! | Loading a module waits for the device, and so does the occasional new stream | Nothing: make streams, and use an ability once, before the device is busy |
+//! | A green context's stream takes the primary context's events | Counts it as the primary context's, from CUDA 12.5 |
 //! | A forked child cannot use the driver | Fails with `Forked`, without calling it |
 //!
 //! The backend has run on an H100 and an H200, with driver 580.
@@ -23,26 +24,31 @@
 //! Making a capturing stream wait for an event from outside its capture breaks that capture. Ask
 //! [`Stream::is_capturing`](gputick_core::Stream::is_capturing) first.
 
-mod abilities;
 mod attach;
-mod context;
-mod device;
-mod driver;
-mod event;
-mod memory;
-mod module;
-mod status;
-mod stream;
-mod thread;
+mod kernels;
+mod table;
+mod vendor;
 
-pub use context::CudaContext;
+pub use attach::{CudaContext, CudaDevice, CudaEvent, CudaStream};
 #[cfg(feature = "cudarc")]
 pub use cudarc;
+#[cfg(feature = "linked")]
 pub use cust;
-pub use device::CudaDevice;
-pub use event::CudaEvent;
-pub use gputick_core::backend::kit::LaunchShape;
-pub use memory::{DeviceBuffer, HostBuffer};
-pub use module::{Kernel, Module};
-pub use stream::CudaStream;
-pub use thread::Entered;
+pub use gputick_driver::{DeviceBuffer, Entered, HostBuffer, Kernel, LaunchShape, Module};
+
+/// The types of the driver's handles: cust's if it is built in, and otherwise plain pointers. Code
+/// that converts them with `cast` compiles either way.
+pub mod raw {
+    cfg_if::cfg_if! {
+        if #[cfg(feature = "linked")] {
+            pub use cust::sys::{CUcontext, CUevent, CUstream};
+        } else {
+            /// A context.
+            pub type CUcontext = *mut std::ffi::c_void;
+            /// An event.
+            pub type CUevent = *mut std::ffi::c_void;
+            /// A stream.
+            pub type CUstream = *mut std::ffi::c_void;
+        }
+    }
+}

@@ -1,4 +1,4 @@
-// The kernels that `gputick_core::backend::kit::Ability` describes. A tick is one of `wall_clock64`.
+// The kernels that `gputick_driver::Vendor::ability_source` describes. A tick is one of `wall_clock64`.
 
 typedef unsigned long long u64;
 

@@ -2,12 +2,11 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::LazyLock;
 
-use gputick_core::{Context, Error, ErrorKind, Result};
+use gputick_core::{Error, ErrorKind, Result};
+use gputick_driver::text;
 use parking_lot::Mutex;
 
-use crate::HipContext;
 use crate::companion::{functions, runtime_path};
-use crate::device::text;
 
 const OPERATION: &str = "compile a module";
 const HIPRTC_ERROR_COMPILATION: c_int = 6;
@@ -27,22 +26,15 @@ functions!(Hiprtc {
 
 /// Up to ROCm 5 hiprtc is part of the runtime; since then it is a library of the same version.
 static HIPRTC: LazyLock<Option<Hiprtc>> = LazyLock::new(|| {
-    let runtime = runtime_path().file_name()?.to_str()?;
+    let runtime = runtime_path()?.file_name()?.to_str()?;
     Hiprtc::find([runtime.to_owned(), runtime.replace("amdhip64", "hiprtc")])
 });
 
 /// ROCm 5.2 fails or crashes when two threads compile at once.
 static COMPILING: Mutex<()> = Mutex::new(());
 
-/// Compiles for the device of `context`.
-pub(crate) fn compile_for(context: &HipContext, source: &CStr) -> Result<Vec<u8>> {
-    context.domain().check_process(OPERATION)?;
-    // With no architecture given, hiprtc takes the current device's.
-    let _entered = context.enter()?;
-    compile(source, &[])
-}
-
-/// Compiles HIP C++ into a code object. ROCm 5.2 crashes on an architecture that it does not know.
+/// Compiles HIP C++ into a code object, for the current device unless `options` name an architecture.
+/// ROCm 5.2 crashes on one that it does not know.
 pub(crate) fn compile(source: &CStr, options: &[&CStr]) -> Result<Vec<u8>> {
     let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
     let rtc = HIPRTC.as_ref().ok_or_else(|| {
@@ -91,4 +83,52 @@ fn check(status: c_int) -> Result<()> {
         _ => (ErrorKind::Driver, "hiprtcResult"),
     };
     Err(Error::new(kind, OPERATION).with_vendor(status, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CString;
+
+    use super::*;
+    use crate::metadata;
+
+    const GFX90A: &[&CStr] = &[c"--gpu-architecture=gfx90a"];
+
+    #[test]
+    #[ignore = "needs ROCm"]
+    fn the_kernels_compile_for_gfx90a_with_the_parameters_that_they_are_given() {
+        let code = compile(
+            &CString::new(include_str!("abilities.hip")).unwrap(),
+            GFX90A,
+        )
+        .unwrap();
+        let signatures = metadata::signatures(&code).unwrap();
+        let sizes =
+            ["gputick_spin", "gputick_gate", "gputick_flush"].map(|name| &*signatures[name]);
+        assert_eq!(sizes, [&[8][..], &[8, 8, 8], &[8]]);
+        gputick_driver::ModuleImage::new(&code).unwrap();
+    }
+
+    #[test]
+    #[ignore = "needs ROCm"]
+    fn threads_may_compile_at_once() {
+        let together = std::sync::Barrier::new(4);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    together.wait();
+                    let code = compile(c"extern \"C\" __global__ void idle() {}", GFX90A).unwrap();
+                    assert!(metadata::signatures(&code).unwrap().contains_key("idle"));
+                });
+            }
+        });
+    }
+
+    #[test]
+    #[ignore = "needs ROCm"]
+    fn a_compile_error_carries_the_log() {
+        let error = compile(c"__global__ void broken() { undeclared(); }", GFX90A).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        assert!(error.to_string().contains("undeclared"), "{error}");
+    }
 }

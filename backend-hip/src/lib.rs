@@ -26,24 +26,62 @@
 //! | The runtime cannot list a module's kernels or parameters | Asks ROCm's code object manager |
 //! | A forked child, or a process that is exiting, cannot use the runtime | Fails without calling it |
 
-mod abilities;
 mod companion;
 mod compile;
-mod context;
-mod device;
-mod event;
-mod memory;
 mod metadata;
-mod module;
-mod runtime;
-mod status;
-mod stream;
+mod streams;
+mod table;
+mod vendor;
 
-pub use context::{Entered, HipContext};
-pub use device::HipDevice;
-pub use event::HipEvent;
-pub use gputick_core::backend::kit::LaunchShape;
+use gputick_core::Result;
+pub use gputick_driver::{DeviceBuffer, Entered, HostBuffer, Kernel, LaunchShape, Module};
+#[cfg(feature = "linked")]
 pub use hip_runtime_sys as sys;
-pub use memory::{DeviceBuffer, HostBuffer};
-pub use module::{Kernel, Module};
-pub use stream::HipStream;
+
+/// The types of the runtime's handles: hip-runtime-sys's if it is built in, and otherwise plain
+/// pointers. Code that converts them with `cast` compiles either way.
+#[allow(non_camel_case_types, reason = "the names are AMD's")]
+pub mod raw {
+    cfg_if::cfg_if! {
+        if #[cfg(feature = "linked")] {
+            pub use hip_runtime_sys::{hipEvent_t, hipStream_t};
+        } else {
+            /// An event.
+            pub type hipEvent_t = *mut std::ffi::c_void;
+            /// A stream.
+            pub type hipStream_t = *mut std::ffi::c_void;
+        }
+    }
+}
+
+gputick_driver::handles! {
+    /// An AMD GPU.
+    ///
+    /// ```
+    /// use gputick_core::{Device, ErrorKind};
+    ///
+    /// match gputick_hip::HipDevice::all() {
+    ///     Ok(devices) => println!("the first is {}", devices[0].info().name),
+    ///     Err(error) if error.kind() == ErrorKind::NoDevice => println!("running on the CPU"),
+    ///     Err(error) => eprintln!("{error}"),
+    /// }
+    /// ```
+    device HipDevice;
+    /// An opened device. All contexts on one device share one clock.
+    context HipContext;
+    /// A HIP stream. Clones name the same stream.
+    stream HipStream as raw::hipStream_t;
+    /// A HIP event.
+    event HipEvent as raw::hipEvent_t;
+}
+
+impl HipDevice {
+    /// Lists the devices that this process can see. Starting the runtime sets up every one of them.
+    ///
+    /// # Errors
+    /// [`NoDevice`](gputick_core::ErrorKind::NoDevice) if there is none or no runtime, or a runtime error.
+    pub fn all() -> Result<Vec<Self>> {
+        let devices = gputick_driver::GpuDevice::all("AMD", vendor::Hip::get("list HIP devices"))?;
+        Ok(devices.into_iter().map(Self).collect())
+    }
+}

@@ -5,8 +5,9 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 use std::sync::LazyLock;
 
+use gputick_driver::text;
+
 use crate::companion::functions;
-use crate::device::text;
 
 const DATA_KIND_EXECUTABLE: c_int = 8;
 

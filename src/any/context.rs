@@ -57,9 +57,9 @@ impl fmt::Debug for AnyContext {
 #[enum_dispatch(ContextBridge)]
 #[derive(Clone)]
 enum ContextChoice {
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "gputick-cuda")]
     Cuda(crate::cuda::CudaContext),
-    #[cfg(feature = "hip")]
+    #[cfg(feature = "gputick-hip")]
     Hip(crate::hip::HipContext),
     #[cfg(feature = "mock")]
     Mock(crate::mock::MockContext),

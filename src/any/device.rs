@@ -50,9 +50,9 @@ impl fmt::Debug for AnyDevice {
 #[enum_dispatch(DeviceBridge)]
 #[derive(Clone)]
 enum DeviceChoice {
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "gputick-cuda")]
     Cuda(crate::cuda::CudaDevice),
-    #[cfg(feature = "hip")]
+    #[cfg(feature = "gputick-hip")]
     Hip(crate::hip::HipDevice),
     #[cfg(feature = "mock")]
     Mock(crate::mock::MockDevice),

@@ -64,9 +64,9 @@ impl fmt::Debug for AnyEvent {
 
 #[enum_dispatch(EventBridge)]
 enum EventChoice {
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "gputick-cuda")]
     Cuda(crate::cuda::CudaEvent),
-    #[cfg(feature = "hip")]
+    #[cfg(feature = "gputick-hip")]
     Hip(crate::hip::HipEvent),
     #[cfg(feature = "mock")]
     Mock(crate::mock::MockEvent),

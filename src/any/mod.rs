@@ -22,10 +22,10 @@ use crate::{Error, ErrorKind, Result};
 macro_rules! erase {
     ($value:expr, $cuda:ident, $hip:ident, $mock:ident, $other:expr) => {{
         let value = Err($value).or_else(crate::any::cast::<Self, _>);
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "gputick-cuda")]
         let value =
             value.or_else(|v| crate::any::cast(v).map(|v: crate::cuda::$cuda| Self(v.into())));
-        #[cfg(feature = "hip")]
+        #[cfg(feature = "gputick-hip")]
         let value =
             value.or_else(|v| crate::any::cast(v).map(|v: crate::hip::$hip| Self(v.into())));
         #[cfg(feature = "mock")]

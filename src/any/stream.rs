@@ -98,9 +98,9 @@ impl fmt::Debug for AnyStream {
 #[enum_dispatch(StreamBridge)]
 #[derive(Clone)]
 enum StreamChoice {
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "gputick-cuda")]
     Cuda(crate::cuda::CudaStream),
-    #[cfg(feature = "hip")]
+    #[cfg(feature = "gputick-hip")]
     Hip(crate::hip::HipStream),
     #[cfg(feature = "mock")]
     Mock(crate::mock::MockStream),

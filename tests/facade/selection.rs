@@ -39,7 +39,7 @@ fn a_name_selects_its_device_or_says_why_not() {
             "\"\\u{1b}[2J\" is unknown",
         ),
     ];
-    if !cfg!(feature = "hip") {
+    if !cfg!(feature = "gputick-hip") {
         refusals.push(("hip", ErrorKind::BackendMissing, "--features hip"));
     }
     for (name, kind, hint) in refusals {
@@ -67,7 +67,7 @@ fn the_default_is_a_real_device_unless_the_environment_names_another() {
         unsafe { std::env::set_var(BACKEND_VARIABLE, name) };
         backends.default_device()
     };
-    let none = if cfg!(any(feature = "cuda", feature = "hip")) {
+    let none = if cfg!(any(feature = "gputick-cuda", feature = "gputick-hip")) {
         ErrorKind::NoDevice
     } else {
         ErrorKind::BackendMissing

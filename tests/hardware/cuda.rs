@@ -85,7 +85,7 @@ fn two_contexts_share_a_timeline_but_their_events_do_not_subtract() -> Result {
         gputick::cuda::DeviceBuffer::new(&second, 4)?,
     );
     assert_eq!(
-        kind(host.upload(gpu.stream.native()?, &device)),
+        kind(host.upload(&gpu.stream, &device)),
         ErrorKind::WrongContext
     );
     drop((tracks, profiler, other, there, device));

@@ -19,7 +19,6 @@ mod error;
 mod event;
 pub mod graph;
 mod host;
-pub mod kit;
 mod process;
 mod stream;
 mod time;

@@ -23,6 +23,8 @@ pub(crate) struct Block {
     start: NonNull<u8>,
     layout: Layout,
     context: ContextId,
+    /// The program's own memory, which it has only registered.
+    registered: bool,
 }
 
 // SAFETY: a block only owns its memory. Ordering the uses of it is the program's duty, as on a GPU.
@@ -32,8 +34,10 @@ unsafe impl Sync for Block {}
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: the memory was allocated with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+        if !self.registered {
+            // SAFETY: the memory was allocated with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+        }
     }
 }
 
@@ -74,7 +78,7 @@ impl Machine {
         let used: usize = heap.0.values().map(|block| block.layout.size()).sum();
         let layout = Layout::from_size_align(bytes, PAGE).ok();
         let layout = layout
-            .filter(|_| bytes <= CAPACITY - used)
+            .filter(|_| bytes <= CAPACITY.saturating_sub(used))
             .ok_or(Status::OUT_OF_MEMORY)?;
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(Status::OUT_OF_MEMORY)?;
@@ -85,9 +89,31 @@ impl Machine {
                 start,
                 layout,
                 context,
+                registered: false,
             }),
         );
         put(out, address)
+    }
+
+    /// Lets the device reach the program's own memory, until that is [freed](Self::free).
+    ///
+    /// # Safety
+    /// The memory is that long, and lives until then.
+    pub unsafe fn register(&self, start: *mut u8, bytes: usize) -> Result<()> {
+        let layout = Layout::from_size_align(bytes, PAGE)
+            .ok()
+            .filter(|_| bytes <= CAPACITY);
+        let block = Block {
+            start: NonNull::new(start).ok_or(Status::INVALID_VALUE)?,
+            layout: layout.ok_or(Status::OUT_OF_MEMORY)?,
+            context: self.current_outside_capture()?,
+            registered: true,
+        };
+        self.heap
+            .lock()
+            .0
+            .insert(start.expose_provenance() as u64, Arc::new(block));
+        Ok(())
     }
 
     /// Waits for the device, and frees memory.

@@ -4,7 +4,7 @@
 mod names;
 mod newer;
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -111,6 +111,7 @@ exports! {
     cuMemHostAlloc(out: Out<u64>, bytes: usize, _flags: c_uint) => machine.allocate(out, bytes);
     cuMemHostGetDevicePointer_v2(out: Out<u64>, address: u64, _flags: c_uint) => machine.device_pointer(out, address);
     cuMemFree_v2(address: u64) => machine.free(address);
+    cuMemHostUnregister(address: u64) => machine.free(address);
     cuMemFreeHost(address: u64) => machine.free(address);
     cuMemsetD8_v2(to: u64, byte: u8, bytes: usize) => machine.fill(to, byte, bytes, Handle::NULL);
     cuModuleUnload(module: Handle) => machine.unload_module(module);
@@ -131,9 +132,9 @@ exports! {
     cuDeviceGetPCIBusId(buffer: *mut c_char, capacity: c_int, device: c_int) =>
         // SAFETY: as above.
         unsafe { put_text(buffer, capacity, &machine.pci_address(device)?) };
-    cuGetProcAddress(name: *const c_char, out: Out<*const c_void>, since: c_int, _flags: u64) =>
+    cuMemHostRegister_v2(memory: *mut u8, bytes: usize, _flags: c_uint) =>
         // SAFETY: as above.
-        put(out, newer::find(unsafe { CStr::from_ptr(name) }, since)?);
+        unsafe { machine.register(memory, bytes) };
     cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: Handle) =>
         // SAFETY: as above.
         unsafe { machine.upload(to, from, bytes, stream) };

@@ -25,6 +25,7 @@ exports! {
         Age::Early => 10_000_000,
     });
     hipGetDeviceCount(out: Out<c_int>) => put(out, machine.device_count()?);
+    hipDeviceGet(out: Out<c_int>, ordinal: c_int) => put(out, machine.device(ordinal)? as c_int);
     hipGetDevice(out: Out<c_int>) => put(out, thread::DEVICE.get());
     hipSetDevice(device: c_int) => machine.device(device).map(|_| thread::DEVICE.set(device));
     hipDeviceGetAttribute(out: Out<c_int>, which: c_int, device: c_int) => put(out, attribute(which, device)?);
@@ -67,10 +68,9 @@ exports! {
 exports! {
     MACHINE as machine;
     hipMalloc(out: Out<u64>, bytes: usize) => machine.allocate(out, bytes);
-    hipHostMalloc(out: Out<u64>, bytes: usize, _flags: c_uint) => machine.allocate(out, bytes);
     hipHostGetDevicePointer(out: Out<u64>, address: u64, _flags: c_uint) => machine.device_pointer(out, address);
     hipFree(address: u64) => machine.free(address);
-    hipHostFree(address: u64) => machine.free(address);
+    hipHostUnregister(address: u64) => machine.free(address);
     hipModuleUnload(module: Handle) => machine.unload_module(module);
 }
 
@@ -83,6 +83,9 @@ exports! {
     hipDeviceGetPCIBusId(buffer: *mut c_char, capacity: c_int, device: c_int) =>
         // SAFETY: as above.
         unsafe { put_text(buffer, capacity, &machine.pci_address(device)?) };
+    hipHostRegister(memory: *mut u8, bytes: usize, _flags: c_uint) =>
+        // SAFETY: as above.
+        unsafe { machine.register(memory, bytes) };
     hipMemcpyHtoDAsync(to: u64, from: *const u8, bytes: usize, stream: Handle) =>
         // SAFETY: as above.
         unsafe { machine.upload(to, from, bytes, stream) };

@@ -1,6 +1,6 @@
 use std::ffi::CStr;
 
-use crate::backend::{Error, ErrorKind, Result};
+use gputick_core::{Error, ErrorKind, Result};
 
 const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
@@ -12,8 +12,8 @@ impl ModuleImage {
     /// Copies `bytes`.
     ///
     /// # Errors
-    /// [`InvalidArgument`](ErrorKind::InvalidArgument) if they are empty or were cut short. A
-    /// driver would trust the header and read past their end.
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument) if they are empty or their header shows that
+    /// they were cut short. A driver would trust it, and read past their end.
     pub fn new(bytes: &[u8]) -> Result<Self> {
         let fault = match declared_length(bytes) {
             _ if bytes.is_empty() => "it is empty",

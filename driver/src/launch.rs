@@ -1,6 +1,6 @@
 use std::ffi::c_void;
 
-use crate::backend::{Error, ErrorKind, Result};
+use gputick_core::{Error, ErrorKind, Result};
 
 /// The size of a kernel launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,11 +26,7 @@ impl LaunchShape {
     /// Checks a launch, and hands `driver_call` a pointer to each argument's bytes.
     ///
     /// `parameter_sizes` are the kernel's, where they are known.
-    ///
-    /// # Errors
-    /// [`InvalidArgument`](ErrorKind::InvalidArgument) for an empty shape or arguments that do not
-    /// fit, or the call's error with the shape as its detail.
-    pub fn launch(
+    pub(crate) fn launch(
         self,
         parameter_sizes: Option<&[usize]>,
         arguments: &[&[u8]],
@@ -69,15 +65,6 @@ impl std::fmt::Display for LaunchShape {
             "grid {grid:?}, block {block:?}, {shared_bytes} shared bytes"
         )
     }
-}
-
-/// The error for a kernel that a module lacks, with the `names` that it has, if they are known.
-pub fn kernel_not_found(name: &str, names: Option<Vec<String>>) -> Error {
-    let others = names.map(|names| format!(", only {names:?}"));
-    Error::new(ErrorKind::InvalidArgument, "find a kernel").with_detail(format!(
-        "the module has no {name:?}{}",
-        others.unwrap_or_default()
-    ))
 }
 
 #[cfg(test)]

@@ -1,0 +1,272 @@
+//! What HIP does its own way.
+
+use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::time::Duration;
+
+use gputick_core::backend::Quirks;
+use gputick_core::{Error, ErrorKind, EventOptions, Result};
+use gputick_driver::{
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, LoadedModule, ModuleImage,
+    RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor, output, relaxed,
+};
+
+use crate::streams::Streams;
+use crate::table::{OwnCalls, Table};
+use crate::{companion, compile, metadata};
+
+// Attributes are asked for one by one, since `hipDeviceProp_t` changed its layout in ROCm 6.
+const L2_CACHE_SIZE: c_int = 19;
+const COMPUTE_CAPABILITY_MAJOR: c_int = 23;
+const COMPUTE_CAPABILITY_MINOR: c_int = 61;
+const WALL_CLOCK_KILOHERTZ: c_int = 10_017;
+const EVENT_DISABLE_SYSTEM_FENCE: c_uint = 0x2000_0000;
+
+/// The slowest timestamp counter of AMD's GPUs runs at 25 MHz.
+const TICK: Duration = Duration::from_nanos(40);
+/// How long a blocking wait sleeps between polls.
+const POLL_PERIOD: Duration = Duration::from_micros(50);
+
+/// The started runtime.
+#[derive(Debug)]
+pub(crate) struct Hip {
+    table: Table,
+    error_name: unsafe extern "C" fn(Status) -> *const c_char,
+    stream_device: unsafe extern "C" fn(RawStream) -> c_int,
+    version: c_int,
+    pub(crate) streams: Streams,
+}
+
+impl Hip {
+    /// Starts the runtime. Every way into this backend passes here first.
+    pub(crate) fn get(operation: &'static str) -> Result<&'static Self> {
+        static HIP: Startup<Hip> = Startup::new();
+
+        HIP.get(operation, || {
+            let library = companion::runtime()?;
+            // SAFETY: the signatures are the header's, and the outputs are valid.
+            let mut hip = unsafe {
+                let mut hip = Self {
+                    table: Table::new(&library)?,
+                    error_name: library.function("hipGetErrorName")?,
+                    stream_device: library.function("hipGetStreamDeviceId")?,
+                    version: 0,
+                    streams: Streams::default(),
+                };
+                // With no GPU, only this call says so on every release.
+                output(&hip, operation, |out| hip.calls().device_count(out))?;
+                hip.version = output(&hip, operation, |out| hip.calls().version(out))?;
+                hip
+            };
+            hip.table.add_optional(&library, hip.version);
+            gputick_driver::refuse_calls_at_exit();
+            Ok(hip)
+        })
+    }
+
+    pub(crate) fn own(&self) -> &OwnCalls {
+        &self.table.own
+    }
+}
+
+// SAFETY: the table gives each call its function in AMD's header.
+unsafe impl Vendor for Hip {
+    fn backend(&self) -> &'static str {
+        "hip"
+    }
+
+    fn calls(&self) -> &Calls {
+        &self.table.shared
+    }
+
+    fn status_name(&self, status: Status) -> &'static str {
+        match status {
+            Status::NOT_READY => "hipErrorNotReady",
+            Status::DEINITIALIZED => "hipErrorDeinitialized",
+            // SAFETY: the call takes any code, and gives null or a static string.
+            _ => unsafe {
+                let name = (self.error_name)(status);
+                let name = (!name.is_null()).then(|| CStr::from_ptr(name).to_str().ok());
+                name.flatten().unwrap_or("hipErrorUnknown")
+            },
+        }
+    }
+
+    fn special_error(&self, status: Status, operation: &'static str) -> Option<Error> {
+        let too_old = || {
+            Error::new(ErrorKind::Driver, operation)
+                .with_detail("the kernel's driver is too old for this ROCm")
+        };
+        (status.0 == 35).then(too_old)
+    }
+
+    /// The program's next `hipGetLastError` would take our failure for its own. Another error stays.
+    fn clear_last_error(&self, status: Status) {
+        // SAFETY: these calls have no preconditions.
+        unsafe {
+            if status != Status::SUCCESS && self.own().hipPeekAtLastError() == status {
+                self.own().hipGetLastError();
+            }
+        }
+    }
+
+    fn describe(&self, device: c_int) -> Result<Description> {
+        let major = GpuDevice::attribute(self, device, COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = GpuDevice::attribute(self, device, COMPUTE_CAPABILITY_MINOR)?;
+        Ok(Description {
+            driver_version: (self.version / 10_000_000, self.version / 100_000 % 100),
+            generation: (major, minor),
+            quirks: Quirks::new(TICK),
+        })
+    }
+
+    fn cache_bytes(&self, device: &GpuDevice) -> Result<usize> {
+        // gfx942 and gfx950 have up to eight dies, and tell the size of one die's cache.
+        let dies = if matches!(device.description().generation, (9, 4..)) {
+            8
+        } else {
+            1
+        };
+        let bytes = match GpuDevice::attribute(self, device.as_raw(), L2_CACHE_SIZE)? {
+            told @ 1.. => told as usize,
+            // Older runtimes can say zero. This is gfx90a's, the largest of their time.
+            _ => 8 << 20,
+        };
+        Ok(dies * bytes)
+    }
+
+    fn ticks_per_second(&self, device: &GpuDevice) -> Result<u64> {
+        Ok(
+            match GpuDevice::attribute(self, device.as_raw(), WALL_CLOCK_KILOHERTZ) {
+                Ok(kilohertz @ 1..) => kilohertz as u64 * 1_000,
+                // ROCm 5.2 cannot be asked. Up to gfx90a the rate is 25 MHz (on gfx900, 27).
+                _ if device.description().generation < (9, 4) => 25_000_000,
+                _ => 100_000_000,
+            },
+        )
+    }
+
+    fn open(&self, _: &GpuDevice) -> Result<RawContext> {
+        Ok(RawContext::default())
+    }
+
+    fn enter(&self, context: &GpuContext, operation: &'static str) -> Result<Option<c_int>> {
+        let wanted = context.device().as_raw();
+        // SAFETY: the output is valid.
+        unsafe {
+            let current = output(self, operation, |out| self.own().hipGetDevice(out))?;
+            if current == wanted {
+                return Ok(None);
+            }
+            self.own().hipSetDevice(wanted).check(self, operation)?;
+            Ok(Some(current))
+        }
+    }
+
+    fn leave(&self, previous_device: c_int) {
+        // SAFETY: the call has no preconditions.
+        self.clear_last_error(unsafe { self.own().hipSetDevice(previous_device) });
+    }
+
+    unsafe fn stream_context(&'static self, stream: RawStream) -> Result<GpuContext> {
+        // SAFETY: the caller vouches for the stream.
+        GpuDevice::new(self, unsafe { (self.stream_device)(stream) })?.context()
+    }
+
+    fn create_stream(&self, context: &GpuContext, for_clock: bool) -> Result<RawStream> {
+        self.new_stream(context, for_clock)
+    }
+
+    unsafe fn destroy_stream(&self, stream: RawStream) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.drop_stream(stream) };
+    }
+
+    /// Every event has timing, which costs nothing here, so that none needs `hipEventQuery`.
+    fn create_event(&self, context: &GpuContext, options: EventOptions) -> Result<RawEvent> {
+        let create = |flags| {
+            // SAFETY: the output is valid.
+            context.create("create an event", |calls, out| unsafe {
+                calls.event_create(out, flags)
+            })
+        };
+        match create(if options.fence {
+            0
+        } else {
+            EVENT_DISABLE_SYSTEM_FENCE
+        }) {
+            // ROCm 5.2 rejects the flag.
+            Err(error) if error.kind() == ErrorKind::InvalidArgument => create(0),
+            created => created,
+        }
+    }
+
+    fn before_record(&self, stream: &GpuStream, event: &GpuEvent) -> Result<()> {
+        // The recorder has asked just before each marker, and the answer is not cheap.
+        let is_marker = !event.state().options().fence;
+        event.set_captured(!is_marker && stream.is_capturing()?);
+        Ok(())
+    }
+
+    fn query_event(&self, event: &GpuEvent) -> Status {
+        if event.is_ours() || event.state().options().timing {
+            return event.status_by_elapsed_time();
+        }
+        // SAFETY: the event is live, and its lender vouches for its stream.
+        relaxed(self, || unsafe { self.calls().event_query(event.as_raw()) })
+    }
+
+    fn wait_for_event(&self, event: &GpuEvent) -> Status {
+        let blocking = event.state().options().blocking_wait;
+        let pause = if blocking {
+            POLL_PERIOD
+        } else {
+            Duration::ZERO
+        };
+        loop {
+            match self.query_event(event) {
+                Status::NOT_READY => event.context().domain().host().sleep(pause),
+                status => return status,
+            }
+        }
+    }
+
+    fn ability_source(&self) -> &'static str {
+        include_str!("abilities.hip")
+    }
+
+    unsafe fn load_module(
+        &self,
+        context: &GpuContext,
+        mut image: ModuleImage,
+    ) -> Result<LoadedModule> {
+        const OPERATION: &str = "load a module";
+        if let Some(source) = image.as_text() {
+            let _entered = context.enter(OPERATION)?;
+            image = ModuleImage::new(&compile::compile(source, &[])?)?;
+        }
+        // SAFETY: the caller vouches for a binary, and the output is valid.
+        let raw = context.create(OPERATION, |_, out| unsafe {
+            self.own()
+                .hipModuleLoadData(out, image.with_nul().as_ptr().cast())
+        })?;
+        Ok(LoadedModule { raw, image })
+    }
+
+    unsafe fn kernel_names(&self, _: &GpuContext, module: &LoadedModule) -> Result<Vec<String>> {
+        let signatures = metadata::signatures(module.image.with_nul()).ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, "list a module's kernels")
+                .with_detail("that takes ROCm's comgr, and a single code object")
+        })?;
+        Ok(signatures.into_keys().collect())
+    }
+
+    unsafe fn parameter_sizes(
+        &self,
+        _: &GpuContext,
+        module: &LoadedModule,
+        name: &str,
+        _: RawFunction,
+    ) -> Result<Option<Vec<usize>>> {
+        Ok(metadata::signatures(module.image.with_nul()).and_then(|mut all| all.remove(name)))
+    }
+}

@@ -1,0 +1,104 @@
+//! What driver calls return, and the ways of making one.
+
+use std::ffi::c_int;
+
+use gputick_core::{Error, ErrorKind, Result};
+
+use crate::Vendor;
+
+/// What a driver call returns. Any integer is valid. HIP numbers its codes as CUDA does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Status(pub c_int);
+
+#[allow(missing_docs, reason = "these are the vendors' names")]
+impl Status {
+    pub const SUCCESS: Self = Self(0);
+    pub const INVALID_VALUE: Self = Self(1);
+    pub const DEINITIALIZED: Self = Self(4);
+    pub const NOT_FOUND: Self = Self(500);
+    pub const NOT_READY: Self = Self(600);
+    pub const NOT_SUPPORTED: Self = Self(801);
+    pub const CAPTURE_ISOLATION: Self = Self(905);
+    pub const CAPTURE_IMPLICIT: Self = Self(906);
+    pub const CAPTURED_EVENT: Self = Self(907);
+}
+
+impl Status {
+    /// Success, or the error of `operation`.
+    ///
+    /// # Errors
+    /// For every status but [`SUCCESS`](Self::SUCCESS).
+    pub fn check(self, vendor: &dyn Vendor, operation: &'static str) -> Result<()> {
+        if self == Self::SUCCESS {
+            return Ok(());
+        }
+        vendor.clear_last_error(self);
+        let error = vendor.special_error(self, operation);
+        let error = error.unwrap_or_else(|| Error::new(self.kind(), operation));
+        Err(error.with_vendor(self.0, vendor.status_name(self)))
+    }
+
+    fn kind(self) -> ErrorKind {
+        match self.0 {
+            // A bad value; a bad, unsuitable or uncompilable image; too large a launch.
+            1 | 9 | 200 | 209 | 218 | 222 | 300 | 303 | 500 | 701 | 912 => {
+                ErrorKind::InvalidArgument
+            }
+            2 => ErrorKind::OutOfMemory,
+            // Without a GPU, ROCm 5.2 answers most calls with "invalid device".
+            100 | 101 => ErrorKind::NoDevice,
+            600 => ErrorKind::NotReady,
+            // Shutdown; a destroyed context; the faults that leave a context unusable.
+            4
+            | 53
+            | 201
+            | 214
+            | 220
+            | 226
+            | 700
+            | 702
+            | 709
+            | 710
+            | 714..=719
+            | 721
+            | 810
+            | 911 => ErrorKind::DeviceLost,
+            801 => ErrorKind::Unsupported,
+            900..=908 => ErrorKind::Capturing,
+            _ => ErrorKind::Driver,
+        }
+    }
+}
+
+/// Makes a call that writes one result.
+///
+/// # Errors
+/// The call's.
+pub fn output<T: Default>(
+    vendor: &dyn Vendor,
+    operation: &'static str,
+    call: impl FnOnce(*mut T) -> Status,
+) -> Result<T> {
+    let mut value = T::default();
+    call(&raw mut value).check(vendor, operation)?;
+    Ok(value)
+}
+
+/// Makes `call` in relaxed capture mode. In the default mode a query, a wait or an allocation
+/// breaks the graph captures of every thread.
+pub fn relaxed(vendor: &dyn Vendor, call: impl FnOnce() -> Status) -> Status {
+    const RELAXED: c_int = 2;
+    let mut mode = RELAXED;
+    // SAFETY: the driver swaps the thread's mode with this one.
+    let mut swap = || unsafe { vendor.calls().exchange_capture_mode(&raw mut mode) };
+    match swap() {
+        Status::SUCCESS => {
+            let status = call();
+            vendor.clear_last_error(status);
+            vendor.clear_last_error(swap());
+            status
+        }
+        refusal => refusal,
+    }
+}

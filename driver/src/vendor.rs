@@ -1,0 +1,173 @@
+use std::ffi::c_int;
+use std::fmt::Debug;
+use std::sync::OnceLock;
+
+use gputick_core::backend::Process;
+use gputick_core::{Error, EventOptions, Result};
+
+use crate::{
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, LoadedModule, ModuleImage,
+    RawContext, RawEvent, RawFunction, RawStream, Status,
+};
+
+/// A started driver: its calls, and all that it does differently from the other vendor's.
+///
+/// Only this crate and the backend can reach it, and they give it only its own handles.
+///
+/// # Safety
+/// The calls have the meanings that [`Calls`] gives them, and each method does what it says.
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails when the driver refuses"
+)]
+pub unsafe trait Vendor: Debug + Send + Sync + 'static {
+    /// The name by which the backend is selected.
+    fn backend(&self) -> &'static str;
+
+    /// The shared part of the backend's table.
+    fn calls(&self) -> &Calls;
+
+    /// The vendor's name for a status.
+    fn status_name(&self, status: Status) -> &'static str;
+
+    /// The error for a status that means something particular on this driver.
+    fn special_error(&self, status: Status, operation: &'static str) -> Option<Error>;
+
+    /// Takes a failure of ours out of the thread's last error, on a driver that keeps one.
+    fn clear_last_error(&self, _status: Status) {}
+
+    /// Describes a device without touching it.
+    fn describe(&self, device: c_int) -> Result<Description>;
+
+    /// The size of the cache that [`Stream::flush_l2`](gputick_core::Stream::flush_l2) must evict.
+    fn cache_bytes(&self, device: &GpuDevice) -> Result<usize>;
+
+    /// The rate of the clock that kernels read.
+    fn ticks_per_second(&self, device: &GpuDevice) -> Result<u64>;
+
+    /// Opens the context that the process shares on a device. It stays open for good.
+    fn open(&self, device: &GpuDevice) -> Result<RawContext>;
+
+    /// A number that no other context has had, from a driver that gives one. It fails for a context
+    /// that was destroyed.
+    fn context_id(&self, _context: RawContext, _operation: &'static str) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Makes a context current on this thread. Unless it already was, the result is for
+    /// [`leave`](Self::leave).
+    fn enter(&self, context: &GpuContext, operation: &'static str) -> Result<Option<c_int>>;
+
+    /// Undoes [`enter`](Self::enter), on the same thread.
+    fn leave(&self, entered: c_int);
+
+    /// The context of a stream.
+    ///
+    /// # Safety
+    /// `stream` is live, and is not a default stream.
+    unsafe fn stream_context(&'static self, stream: RawStream) -> Result<GpuContext>;
+
+    /// Creates a stream with no implicit ordering. `for_clock` says that only probes will use it.
+    fn create_stream(&self, context: &GpuContext, for_clock: bool) -> Result<RawStream>;
+
+    /// Destroys a stream, now or later, without waiting for its work.
+    ///
+    /// # Safety
+    /// The stream is ours, and this is its last use.
+    unsafe fn destroy_stream(&self, stream: RawStream);
+
+    /// Creates an event.
+    fn create_event(&self, context: &GpuContext, options: EventOptions) -> Result<RawEvent>;
+
+    /// Does what must come before `event` is recorded on `stream`.
+    fn before_record(&self, _stream: &GpuStream, _event: &GpuEvent) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether making a stream wait for `event` can and should be left out.
+    fn skips_wait_for(&self, _event: &GpuEvent) -> bool {
+        false
+    }
+
+    /// Success once a recorded event has completed, and "not ready" before. It breaks no capture.
+    fn query_event(&self, event: &GpuEvent) -> Status;
+
+    /// **Blocks** until a recorded event has completed. It breaks no capture.
+    fn wait_for_event(&self, event: &GpuEvent) -> Status;
+
+    /// The source of the kernels behind `spin`, `gate` and `flush_l2`, which are:
+    ///
+    /// | Kernel, whose parameters are all `u64` | Does |
+    /// |---|---|
+    /// | `gputick_spin(ticks)` | Runs for that long. |
+    /// | `gputick_gate(slot, ticket, ticks)` | Runs until the `u64` at `slot` is at least `ticket`. If that takes longer than `ticks`, it stores `ticket` in the next `u64` and ends. |
+    /// | `gputick_flush(address)` | Thread `i` reads the `i`th 16 bytes. Writing would leave dirty lines, and the next kernel would pay for their write-back. |
+    fn ability_source(&self) -> &'static str;
+
+    /// Loads an image, and compiles it first if it is source text.
+    ///
+    /// # Safety
+    /// As for [`Module::load`](crate::Module::load).
+    unsafe fn load_module(&self, context: &GpuContext, image: ModuleImage) -> Result<LoadedModule>;
+
+    /// The names of a module's kernels, in any order.
+    ///
+    /// # Safety
+    /// The module is loaded in `context`.
+    unsafe fn kernel_names(
+        &self,
+        context: &GpuContext,
+        module: &LoadedModule,
+    ) -> Result<Vec<String>>;
+
+    /// The size of each parameter of a kernel, if the driver can tell.
+    ///
+    /// # Safety
+    /// The module is loaded in `context`, and `function` is its kernel called `name`.
+    unsafe fn parameter_sizes(
+        &self,
+        context: &GpuContext,
+        module: &LoadedModule,
+        name: &str,
+        function: RawFunction,
+    ) -> Result<Option<Vec<usize>>>;
+
+    /// Lets a kernel have `bytes` of dynamic shared memory, on a driver that must be asked.
+    ///
+    /// # Safety
+    /// The kernel is loaded in `context`.
+    unsafe fn allow_shared(
+        &self,
+        _context: &GpuContext,
+        _kernel: RawFunction,
+        _bytes: u32,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A backend's driver, which starts on first use. A backend keeps one in a `static`.
+#[derive(Debug, Default)]
+pub struct Startup<V>(OnceLock<(V, Process)>);
+
+impl<V> Startup<V> {
+    /// A driver that has not started.
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    /// The driver, which `start` starts unless it has. A failure is not remembered, since the
+    /// program may yet load the library itself. Threads that race may each call `start`.
+    ///
+    /// # Errors
+    /// Those of `start`, or [`Forked`](gputick_core::ErrorKind::Forked) if a parent process started it.
+    pub fn get(&self, operation: &'static str, start: impl FnOnce() -> Result<V>) -> Result<&V> {
+        let (vendor, process) = if let Some(started) = self.0.get() {
+            started
+        } else {
+            let started = (start()?, Process::current());
+            self.0.get_or_init(|| started)
+        };
+        process.check(operation).map(|()| vendor)
+    }
+}
