@@ -19,5 +19,6 @@ mod probes;
 mod promises;
 mod rig;
 mod sampling;
+mod slew;
 mod spans;
 mod statistics;

@@ -9,7 +9,7 @@ use gputick::{Record, SpanToken, Timestamp, Track};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::rig::{MS, Rig, Truth};
+use crate::rig::{MS, Rig, Truth, US};
 
 const STREAMS: usize = 3;
 
@@ -24,6 +24,8 @@ enum Step {
     Sleep(Duration),
     /// Moves the drift to this many ppm, as fast as the clock allows for.
     Drift(f64),
+    /// Slews the host by this many ppm, as a time service does.
+    Slew(f64),
     Collect,
     Inject(Fault),
 }
@@ -54,6 +56,7 @@ fn any_step() -> impl Strategy<Value = Step> {
         5 => (0..STREAMS, any_length()).prop_map(|(on, length)| Step::Launch(on, length)),
         3 => any_length().prop_map(Step::Sleep),
         1 => (-450.0..450.0).prop_map(Step::Drift),
+        1 => prop_oneof![Just(0.0), -500.0..500.0, -83_333.0..83_333.0].prop_map(Step::Slew),
         3 => Just(Step::Collect),
         1 => any_fault().prop_map(Step::Inject),
     ]
@@ -66,13 +69,17 @@ fn any_machine() -> impl Strategy<Value = Config> {
         any::<u64>(),
         -450.0..450.0,
         1..5_usize,
+        prop_oneof![3 => Just(Duration::ZERO), 1 => Just(4 * US)],
     )
-        .prop_map(|(preset, seed, drift_ppm, hardware_queues)| Config {
-            seed,
-            drift_ppm,
-            hardware_queues,
-            ..preset
-        })
+        .prop_map(
+            |(preset, seed, drift_ppm, hardware_queues, jitter)| Config {
+                jitter,
+                seed,
+                drift_ppm,
+                hardware_queues,
+                ..preset
+            },
+        )
 }
 
 struct Program {
@@ -107,6 +114,7 @@ impl Program {
             Step::Sleep(length) => self.rig.sim.advance(length),
             // No two drifts differ by more than 900 ppm, so this is under 10 ppm a second.
             Step::Drift(ppm) => self.rig.sim.ramp_drift(0, ppm, 91_000 * MS),
+            Step::Slew(ppm) => self.rig.sim.slew_host(ppm),
             Step::Collect => self.records.extend(self.rig.profiler.collect()),
             Step::Inject(fault) => {
                 self.faulted = true;

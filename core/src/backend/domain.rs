@@ -82,6 +82,10 @@ impl ClockDomain {
         &*self.host
     }
 
+    pub(crate) fn shared_host(&self) -> Arc<dyn HostClock> {
+        Arc::clone(&self.host)
+    }
+
     /// Whether the domain was made by a parent process. If so, its driver handles are dead and its
     /// locks may be held for ever, so neither may be touched.
     pub fn is_inherited(&self) -> bool {

@@ -20,13 +20,11 @@ impl Timestamp {
     pub const MAX: Self = Self(u64::MAX);
 
     /// The time `nanos` after the clock's origin.
-    #[inline]
     pub const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)
     }
 
     /// Nanoseconds since the clock's origin.
-    #[inline]
     pub const fn as_nanos(self) -> u64 {
         self.0
     }
@@ -64,7 +62,6 @@ fn read_beside<T>(other: fn() -> T) -> (Timestamp, T) {
     (before + width / 2, reading)
 }
 
-#[inline]
 fn saturating_nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
@@ -72,7 +69,6 @@ fn saturating_nanos(duration: Duration) -> u64 {
 impl Add<Duration> for Timestamp {
     type Output = Self;
 
-    #[inline]
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(saturating_nanos(duration)))
     }
@@ -81,7 +77,6 @@ impl Add<Duration> for Timestamp {
 impl Sub<Duration> for Timestamp {
     type Output = Self;
 
-    #[inline]
     fn sub(self, duration: Duration) -> Self {
         Self(self.0.saturating_sub(saturating_nanos(duration)))
     }
@@ -90,7 +85,6 @@ impl Sub<Duration> for Timestamp {
 impl Sub for Timestamp {
     type Output = Duration;
 
-    #[inline]
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -99,8 +93,8 @@ impl Sub for Timestamp {
 /// A signed difference on a device's clock, with the rounding error of the driver's format.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Elapsed {
-    /// Nanoseconds, above a bit that says whether they were rounded. One word stays in a register.
-    bits: i64,
+    nanos: i64,
+    rounding: u64,
 }
 
 impl Elapsed {
@@ -111,10 +105,9 @@ impl Elapsed {
     ///
     /// # Errors
     /// [`InvalidReading`](ErrorKind::InvalidReading) beyond ±36 years.
-    #[inline]
     pub fn from_nanos(nanos: i64) -> Result<Self> {
         if (-Self::LIMIT..=Self::LIMIT).contains(&nanos) {
-            Ok(Self { bits: nanos << 1 })
+            Ok(Self { nanos, rounding: 0 })
         } else {
             Err(Self::invalid())
         }
@@ -124,7 +117,6 @@ impl Elapsed {
     ///
     /// # Errors
     /// [`InvalidReading`](ErrorKind::InvalidReading) for NaN, or beyond ±36 years.
-    #[inline]
     pub fn from_millis(millis: f32) -> Result<Self> {
         if millis.is_nan() {
             return Err(Self::invalid());
@@ -132,30 +124,33 @@ impl Elapsed {
         let exact = f64::from(millis) * 1e6;
         // `f64::round` is a library call on baseline x86-64.
         let whole = Self::from_nanos((exact + 0.5f64.copysign(exact)) as i64)?;
+        // Two units in the last place, since a driver may round more than once.
+        let rounding = (whole.nanos.unsigned_abs() >> 22) + 1;
+        Ok(Self { rounding, ..whole })
+    }
+
+    /// The sum of two differences, and of their rounding errors.
+    pub(crate) fn plus(self, other: Self) -> Result<Self> {
         Ok(Self {
-            bits: whole.bits | 1,
+            rounding: self.rounding + other.rounding,
+            ..Self::from_nanos(self.nanos + other.nanos)?
         })
     }
 
     /// The difference, to the nearest nanosecond.
-    #[inline]
     pub const fn as_nanos(self) -> i64 {
-        self.bits >> 1
+        self.nanos
     }
 
     /// The most, in nanoseconds, by which the driver's format can have changed the difference.
-    #[inline]
     pub const fn rounding_nanos(self) -> u64 {
-        // Two units in the last place, since a driver may round more than once.
-        let of_f32 = (self.as_nanos().unsigned_abs() >> 22) + 1;
-        if self.bits & 1 == 0 { 0 } else { of_f32 }
+        self.rounding
     }
 
     /// The difference between two events that are known to be in order.
     ///
     /// # Errors
     /// [`InvalidReading`](ErrorKind::InvalidReading) if it is negative.
-    #[inline]
     pub fn to_duration(self) -> Result<Duration> {
         u64::try_from(self.as_nanos())
             .map(Duration::from_nanos)

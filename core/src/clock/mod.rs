@@ -1,13 +1,27 @@
-//! Ties a device's clock to the host's.
+//! Puts a device's times on the host's clock.
 //!
-//! Drivers give only differences between events, and coarser ones the longer they are. So the clock
-//! keeps a recent *base* event whose host time is known within bounds, and renews it as it ages.
-//! There is no thread for that: whoever finds the base stale runs the probe.
+//! ```text
+//! probe -> fit -> calibrations --+
+//!                                +-> placer -> slew -> placements
+//! events, or ticks -> readings --+
+//! ```
+//!
+//! A probe brackets a marker of its own between two reads of the host's clock, and the fit turns
+//! brackets into calibrations. There is no thread for that: whoever finds the calibration stale runs
+//! the probe. Two sources read the program's markers, and all that follows is arithmetic.
 
+mod base;
+mod bounds;
 mod drift;
-mod estimate;
+mod events;
 mod fit;
+mod placement;
+mod placer;
 mod probe;
+mod slew;
+#[allow(dead_code, reason = "stamps will use it")]
+mod ticks;
+mod timebase;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,43 +30,44 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use self::base::{Base, BaseEvents, EventFactory};
 #[cfg(feature = "conformance")]
 pub(crate) use self::drift::MAX_DRIFT_PPM;
-pub(crate) use self::drift::{Drift, Rate};
-pub(crate) use self::estimate::Estimate;
-use self::fit::Tie;
-use self::probe::Probe;
+use self::drift::{PPM, share};
+pub(crate) use self::events::{EventReader, MarkerId, Subject};
+pub(crate) use self::placement::{Placement, Role};
+use self::probe::{Probe, Prober};
+use self::slew::{Sample, Slew, Timeline};
+#[allow(unused_imports, reason = "stamps will use them")]
+pub(crate) use self::ticks::{TickClock, TickSource};
+use self::timebase::Timebase;
 use crate::backend::{
     ClockDomain, Context, Error, ErrorKind, EventOptions, Result, Timestamp, TimingEvent,
 };
 
-/// A new stream's first events are slow, so a new clock probes a few times running.
-const FIRST_PROBES: usize = 4;
-
-/// A completed event whose host time is known.
-pub(crate) struct Base {
-    pub(crate) event: Box<dyn TimingEvent>,
-    pub(crate) tie: Tie,
-}
-
-type EventFactory = dyn Fn(EventOptions) -> Result<Box<dyn TimingEvent>> + Send + Sync;
-
-/// The tie between one [`ClockDomain`]'s device clock and the host's.
+/// One [`ClockDomain`]'s device clock, calibrated against the host's.
 ///
 /// Every profiler and queue in a domain shares one. It assumes that the two clocks' rates differ by
 /// at most 500 ppm, and that the difference changes by at most 10 ppm a second. When a probe shows
-/// otherwise, as after a suspend, it starts afresh.
+/// otherwise, as after a suspend, it starts afresh. NTP's slewing does not count toward either limit.
+///
+/// ```
+/// # use gputick_core::Clock;
+/// # let context = gputick_mock::Simulator::default().context(0)?;
+/// let reading = Clock::of(&context)?.now()?;
+/// println!("{:?} on the device, ± {:?}", reading.device, reading.uncertainty);
+/// # gputick_core::Result::<()>::Ok(())
+/// ```
 pub struct Clock {
     domain: Arc<ClockDomain>,
-    tick: i64,
-    create_event: Box<EventFactory>,
-    /// Absent when the backend cannot tie its clock to the host's.
-    probe: Option<Mutex<Probe>>,
-    /// When the next probe is due, in nanoseconds.
-    due: AtomicU64,
-    /// Apart from the probe, so that readers never wait for its polling.
+    timebase: Timebase,
+    create_event: Arc<EventFactory>,
+    /// Absent when the backend's clock cannot be calibrated.
+    prober: Option<Prober<BaseEvents>>,
     newest: Mutex<Option<Arc<Base>>>,
     renewals: AtomicU64,
+    /// In nanoseconds, or `u64::MAX` while it is unknown.
+    idle_latency: AtomicU64,
 }
 
 /// The host's and a device's clock at one moment, from [`Clock::now`].
@@ -66,7 +81,7 @@ pub struct ClockReading {
     pub device: Duration,
     /// The bound on the offset between the two, apart from that rounding.
     pub uncertainty: Duration,
-    /// How much faster the device's clock runs, in parts per million.
+    /// How much faster the device's clock runs, in parts per million. Slewing is left out.
     pub drift_ppm: f64,
     /// The bound on the error in `drift_ppm`.
     pub drift_uncertainty_ppm: f64,
@@ -84,29 +99,40 @@ impl Clock {
     fn start<C: Context>(context: &C) -> Result<Self> {
         let domain = Arc::clone(context.domain());
         let quirks = domain.quirks();
+        let timebase = Timebase {
+            slew: Arc::new(Slew::new(domain.shared_host())),
+            timeline: if quirks.follows_slew {
+                Timeline::Slewed
+            } else {
+                Timeline::Unslewed
+            },
+            tick: quirks.tick.as_nanos() as i64,
+            jitter: quirks.jitter.as_nanos() as i64,
+        };
         let stream = quirks.ties_to_host.then(|| context.create_clock_stream());
         let context = context.clone();
+        let create_event: Arc<EventFactory> =
+            Arc::new(move |options| Ok(Box::new(context.create_event(options)?)));
+        let prober = stream.transpose()?.map(|stream| {
+            let events = BaseEvents::new(Box::new(stream), Arc::clone(&create_event));
+            Prober::start(timebase.clone(), events)
+        });
         let clock = Self {
             domain,
-            tick: quirks.tick.as_nanos() as i64,
-            create_event: Box::new(move |options| Ok(Box::new(context.create_event(options)?))),
-            probe: stream
-                .transpose()?
-                .map(|stream| Mutex::new(Probe::new(Box::new(stream)))),
-            due: AtomicU64::new(u64::MAX),
+            timebase,
+            create_event,
+            prober,
             newest: Mutex::new(None),
             renewals: AtomicU64::new(0),
+            idle_latency: AtomicU64::new(u64::MAX),
         };
-        if let Some(probe) = &clock.probe {
-            for _ in 0..FIRST_PROBES {
-                clock.run(&mut probe.lock());
-            }
+        if let Some(prober) = &clock.prober {
+            prober.inspect(|probe| clock.publish(probe));
         }
         Ok(clock)
     }
 
     /// The domain that this clock serves.
-    #[inline]
     pub fn domain(&self) -> &Arc<ClockDomain> {
         &self.domain
     }
@@ -114,46 +140,44 @@ impl Clock {
     /// Both clocks, now. This makes no driver call unless the base event is stale.
     ///
     /// # Errors
-    /// [`Unsupported`](ErrorKind::Unsupported) if the backend cannot tie its clock to the host's,
+    /// [`Unsupported`](ErrorKind::Unsupported) if the backend's clock cannot be calibrated,
     /// or [`NotReady`](ErrorKind::NotReady) while the first probe is stuck behind other work.
     pub fn now(&self) -> Result<ClockReading> {
         const OPERATION: &str = "read the device's clock";
         self.domain.check_process(OPERATION)?;
-        if self.probe.is_none() {
+        if self.prober.is_none() {
             return Err(Error::new(ErrorKind::Unsupported, OPERATION));
         }
-        let host = self.fresh_now();
-        let tie = self.newest.lock().as_ref().map(|base| base.tie);
-        let tie = tie.ok_or(Error::new(ErrorKind::NotReady, OPERATION))?;
+        self.renew_if_stale(self.domain.host().now());
+        let base = self.newest_base();
+        let base = base.ok_or(Error::new(ErrorKind::NotReady, OPERATION))?;
+        let (calibration, now) = (&base.calibration, Sample::take(self.domain.host()));
 
-        let nanos = host.as_nanos() as i64;
-        let age = nanos - tie.time.best;
-        let device = tie.device_nanos + age - tie.drift.best.of(age);
-        let drift = tie.drift.at_distance(age);
+        let age = now.on(self.timebase.timeline) - calibration.time.best;
+        let device = calibration.device_nanos + age - share(calibration.drift.best, age);
+        let drift = calibration.drift.at_distance(age);
         let drift_error = (drift.best - drift.lowest).max(drift.highest - drift.best);
-        let uncertainty = tie.time.error_of(tie.time.best) + drift_error.of(age.abs());
+        let uncertainty = calibration.time.error_of(calibration.time.best)
+            + share(drift_error, age.abs())
+            + now.noise
+            + self.timebase.margin();
         Ok(ClockReading {
-            host,
+            host: Timestamp::from_nanos(now.on(Timeline::Slewed) as u64),
             device: Duration::from_nanos(device.max(0) as u64),
-            uncertainty: Duration::from_nanos((uncertainty + self.tick) as u64),
-            drift_ppm: -drift.best.as_ppm(),
-            drift_uncertainty_ppm: drift_error.as_ppm(),
+            uncertainty: Duration::from_nanos(uncertainty as u64),
+            drift_ppm: -drift.best / PPM,
+            drift_uncertainty_ppm: drift_error / PPM,
         })
     }
 
     /// How long after it is recorded a marker on an idle stream is placed, at the high end.
-    #[allow(
-        dead_code,
-        clippy::unused_self,
-        clippy::unnecessary_wraps,
-        reason = "to be measured"
-    )]
+    #[allow(dead_code, reason = "the profiler will use it")]
     pub(crate) fn idle_latency(&self) -> Option<Duration> {
-        None
+        let nanos = self.idle_latency.load(Ordering::Relaxed);
+        (nanos != u64::MAX).then(|| Duration::from_nanos(nanos))
     }
 
     /// The host's time, read after any probe that was due.
-    #[inline]
     pub(crate) fn fresh_now(&self) -> Timestamp {
         let now = self.domain.host().now();
         if self.renew_if_stale(now) {
@@ -164,59 +188,38 @@ impl Clock {
     }
 
     /// Probes if that is due at `now` and no other thread is at it. Returns whether it did.
-    #[inline]
     pub(crate) fn renew_if_stale(&self, now: Timestamp) -> bool {
-        now.as_nanos() >= self.due.load(Ordering::Relaxed) && self.renew(now)
+        self.timebase.slew.sample_if_due(now);
+        (self.prober.as_ref())
+            .is_some_and(|prober| prober.renew_if_stale(now, |probe| self.publish(probe)))
     }
 
-    #[cold]
-    fn renew(&self, now: Timestamp) -> bool {
-        let Some(mut probe) = self.probe.as_ref().and_then(Mutex::try_lock) else {
-            return false;
-        };
-        let still_due = now.as_nanos() >= self.due.load(Ordering::Relaxed);
-        if still_due {
-            self.run(&mut probe);
-        }
-        still_due
-    }
-
-    fn run(&self, probe: &mut Probe) {
-        let period = probe.run(self);
-        *self.newest.lock() = probe.newest().cloned();
+    fn publish(&self, probe: &Probe<BaseEvents>) {
+        self.newest.lock().clone_from(&probe.markers.newest);
         self.renewals.fetch_add(1, Ordering::Release);
-        let due = self.domain.host().now() + period;
-        self.due.store(due.as_nanos(), Ordering::Relaxed);
+        if let Some(latency) = probe.latency {
+            let latency = (latency + self.timebase.jitter) as u64;
+            self.idle_latency.store(latency, Ordering::Relaxed);
+        }
     }
 
-    /// Brings the next probe forward to the shortest period after the base, which a reading has
-    /// contradicted.
-    pub(crate) fn distrust(&self, base: &Base) {
-        if self
-            .newest
-            .lock()
-            .as_deref()
-            .is_some_and(|newest| std::ptr::eq(newest, base))
+    /// Brings the next probe forward if `base`, which a reading has contradicted, is the newest.
+    fn distrust(&self, base: &Base) {
+        let newest = self.newest_base();
+        if let Some(prober) = &self.prober
+            && newest.is_some_and(|newest| std::ptr::eq(&raw const *newest, base))
         {
-            let due = Timestamp::from_nanos(base.tie.time.latest as u64) + probe::MIN_PERIOD;
-            self.due.fetch_min(due.as_nanos(), Ordering::Relaxed);
+            prober.hurry(&base.calibration);
         }
     }
 
     /// A count that changes after [`newest_base`](Self::newest_base) does, and is cheaper to read.
-    #[inline]
-    pub(crate) fn renewals(&self) -> u64 {
+    fn renewals(&self) -> u64 {
         self.renewals.load(Ordering::Acquire)
     }
 
-    pub(crate) fn newest_base(&self) -> Option<Arc<Base>> {
+    fn newest_base(&self) -> Option<Arc<Base>> {
         self.newest.lock().clone()
-    }
-
-    /// The device's tick, in nanoseconds.
-    #[inline]
-    pub(crate) fn tick(&self) -> i64 {
-        self.tick
     }
 
     pub(crate) fn create_event(&self, options: EventOptions) -> Result<Box<dyn TimingEvent>> {

@@ -1,164 +1,183 @@
-//! Brackets base events with host clock reads, and decides when the next one is due.
+//! Brackets markers with reads of the host's clock, and decides when the next probe is due.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::estimate::Estimate;
-use super::fit::{Fit, NARROW, Tie};
-use super::{Base, Clock};
-use crate::backend::{Elapsed, ErrorKind, EventOptions, Result, Stream, Timestamp};
+use parking_lot::Mutex;
 
-/// The longest that one probe polls for, over all of its rounds.
-const POLL_LIMIT: Duration = Duration::from_micros(50);
+use super::bounds::Bounds;
+use super::fit::{Calibration, Fit, NARROW};
+use super::timebase::Timebase;
+use crate::backend::{Elapsed, Result, Timestamp};
+
+/// A new stream's first markers are slow, so a new clock probes a few times running.
+const FIRST_PROBES: usize = 4;
+/// The most nanoseconds that one probe polls for, over all of its rounds.
+const POLL_LIMIT: i64 = 50_000;
 /// The first rounds often wake an idle device, and are the widest.
 const MAX_ROUNDS: usize = 6;
-pub(super) const MIN_PERIOD: Duration = Duration::from_millis(2);
+const MIN_PERIOD: Duration = Duration::from_millis(2);
 const MAX_PERIOD: Duration = Duration::from_millis(100);
-/// A base is stale once its bounds have widened by this many nanoseconds, or by a sixth.
+/// A calibration is stale once its bounds have widened by this many nanoseconds, or by a sixth.
 const STALE_GROWTH: i64 = 1_000;
 
-/// A base event that is recorded but has not been seen complete.
-struct Round {
-    base: Arc<Base>,
-    opened: Timestamp,
+/// The markers that a probe sends, one at a time, through an idle stream.
+pub(super) trait Markers {
+    /// Enqueues a marker, and gives the time on `timebase` from just before.
+    fn send(&mut self, timebase: &Timebase) -> Result<i64>;
+
+    /// Once that marker has run, its device time since the last one that was accepted.
+    fn poll(&mut self) -> Result<Option<Elapsed>>;
+
+    /// Keeps what is now known of that marker.
+    fn accept(&mut self, calibration: Calibration);
 }
 
-pub(super) struct Probe {
-    stream: Box<dyn Stream>,
+/// Keeps one of a device's timers calibrated. Whoever finds the calibration stale runs the probe.
+pub(super) struct Prober<M> {
+    probe: Mutex<Probe<M>>,
+    /// When the next probe is due, in nanoseconds on the host's clock.
+    due: AtomicU64,
+}
+
+impl<M: Markers> Prober<M> {
+    pub(super) fn start(timebase: Timebase, markers: M) -> Self {
+        let mut probe = Probe {
+            timebase,
+            markers,
+            fit: Fit::default(),
+            unanswered: None,
+            narrowest: NARROW,
+            back_off: MIN_PERIOD,
+            latency: None,
+        };
+        let due = (0..FIRST_PROBES).fold(Timestamp::ZERO, |_, _| probe.run());
+        Self {
+            probe: Mutex::new(probe),
+            due: AtomicU64::new(due.as_nanos()),
+        }
+    }
+
+    /// Shows the probe to `look`, and waits for it if another thread is probing.
+    pub(super) fn inspect(&self, look: impl FnOnce(&Probe<M>)) {
+        look(&self.probe.lock());
+    }
+
+    /// Probes if that is due at `now` and no other thread is at it, and then lets `publish` pass
+    /// the result on to readers, who thus never wait for the polling. Returns whether it probed.
+    pub(super) fn renew_if_stale(&self, now: Timestamp, publish: impl FnOnce(&Probe<M>)) -> bool {
+        let is_due = || now.as_nanos() >= self.due.load(Ordering::Relaxed);
+        let probe = is_due().then(|| self.probe.try_lock()).flatten();
+        let Some(mut probe) = probe.filter(|_| is_due()) else {
+            return false;
+        };
+        self.due.store(probe.run().as_nanos(), Ordering::Relaxed);
+        publish(&probe);
+        true
+    }
+
+    /// Brings the next probe forward, since a reading has contradicted the newest calibration.
+    pub(super) fn hurry(&self, calibration: &Calibration) {
+        let due = calibration.taken + MIN_PERIOD;
+        self.due.fetch_min(due.as_nanos(), Ordering::Relaxed);
+    }
+}
+
+pub(super) struct Probe<M> {
+    timebase: Timebase,
+    pub(super) markers: M,
     fit: Fit,
-    newest: Option<Arc<Base>>,
-    /// Earlier bases, to be recorded again once no pending marker needs them.
-    retired: VecDeque<Arc<Base>>,
-    unfinished: Option<Round>,
+    /// When a marker was sent that has not been seen complete.
+    unanswered: Option<i64>,
     narrowest: i64,
     /// The period after a probe that got no narrow bracket. It doubles while that lasts.
     back_off: Duration,
+    /// Nanoseconds from sending a marker to where it is placed: the most of late, if none was held up.
+    pub(super) latency: Option<i64>,
 }
 
-impl Probe {
-    pub(super) fn new(stream: Box<dyn Stream>) -> Self {
-        Self {
-            stream,
-            fit: Fit::new(),
-            newest: None,
-            retired: VecDeque::with_capacity(64),
-            unfinished: None,
-            narrowest: NARROW,
-            back_off: MIN_PERIOD,
-        }
-    }
-
-    pub(super) fn newest(&self) -> Option<&Arc<Base>> {
-        self.newest.as_ref()
-    }
-
-    /// Probes once, and returns how long to leave it before the next.
-    pub(super) fn run(&mut self, clock: &Clock) -> Duration {
+impl<M: Markers> Probe<M> {
+    /// Probes once, and says when the next probe is due.
+    fn run(&mut self) -> Timestamp {
         // A failed probe costs only exactness, which the bounds report.
-        let succeeded = self.run_rounds(clock).unwrap_or(false);
-        if let Some(base) = self.newest.as_ref().filter(|_| succeeded) {
+        let succeeded = self.run_rounds().unwrap_or(false);
+        let period = if let Some(calibration) = self.fit.newest().filter(|_| succeeded) {
             self.back_off = MIN_PERIOD;
-            return fresh_for(&base.tie);
-        }
-        let period = self.back_off;
-        self.back_off = (period * 2).min(MAX_PERIOD);
-        period
+            fresh_for(calibration)
+        } else {
+            let doubled = (self.back_off * 2).min(MAX_PERIOD);
+            std::mem::replace(&mut self.back_off, doubled)
+        };
+        self.timebase.slew.host().now() + period
     }
 
     /// Whether any round got a narrow bracket.
-    fn run_rounds(&mut self, clock: &Clock) -> Result<bool> {
-        let host = clock.domain.host();
-        let deadline = host.now() + POLL_LIMIT;
-        if let Some(stuck) = self.unfinished.take()
-            && self.finish(stuck, clock, Timestamp::ZERO)?.is_none()
+    fn run_rounds(&mut self) -> Result<bool> {
+        let deadline = self.timebase.now() + POLL_LIMIT;
+        if let Some(opened) = self.unanswered.take()
+            && self.finish(opened, i64::MIN)?.is_none()
         {
             return Ok(false);
         }
 
         let mut succeeded = false;
         for _ in 0..MAX_ROUNDS {
-            let base = self.spare_base(clock)?;
-            let opened = host.now();
-            self.stream.record(&*base.event)?;
-            self.stream.flush()?;
-            let Some(bracket) = self.finish(Round { base, opened }, clock, deadline)? else {
+            let opened = self.markers.send(&self.timebase)?;
+            let Some(bracket) = self.finish(opened, deadline)? else {
                 break;
             };
             let width = bracket.width();
             succeeded |= width <= NARROW;
             let as_good_as_ever = width.abs_diff(self.narrowest) <= self.narrowest as u64 / 8;
             self.narrowest = self.narrowest.min(width);
-            if as_good_as_ever || bracket.latest + 2 * self.narrowest > deadline.as_nanos() as i64 {
+            if as_good_as_ever || bracket.latest + 2 * self.narrowest > deadline {
                 break;
             }
         }
         Ok(succeeded)
     }
 
-    /// Polls `round` at least once and until `deadline`. It then joins the fit, or stays unfinished.
-    fn finish(
-        &mut self,
-        mut round: Round,
-        clock: &Clock,
-        deadline: Timestamp,
-    ) -> Result<Option<Estimate>> {
+    /// Polls a marker at least once and until `deadline`. It then joins the fit, or stays unanswered.
+    fn finish(&mut self, opened: i64, deadline: i64) -> Result<Option<Bounds>> {
         let (elapsed, closed) = loop {
-            let previous = self.newest.as_ref().unwrap_or(&round.base);
-            let reading = round.base.event.elapsed_since(&*previous.event);
-            let now = clock.domain.host().now();
-            match reading {
-                Err(error) if error.kind() == ErrorKind::NotReady => {
-                    if now >= deadline {
-                        self.unfinished = Some(round);
-                        return Ok(None);
-                    }
-                }
-                reading => break (reading?, now),
+            let (answer, now) = (self.markers.poll()?, self.timebase.now());
+            if let Some(elapsed) = answer {
+                break (elapsed, now);
+            }
+            if now >= deadline {
+                self.unanswered = Some(opened);
+                return Ok(None);
             }
         };
-
-        let bracket = Estimate::bracket(round.opened, closed, clock.tick);
-        let base = Arc::get_mut(&mut round.base).ok_or(Elapsed::invalid())?;
-        base.tie = self.fit.add(bracket, elapsed);
-        self.retired.extend(self.newest.replace(round.base));
-        Ok(Some(bracket))
-    }
-
-    /// A base that nobody else holds.
-    fn spare_base(&mut self, clock: &Clock) -> Result<Arc<Base>> {
-        // The oldest are the likeliest to be free. Those still in use go to the back.
-        for _ in 0..self.retired.len().min(4) {
-            match self.retired.pop_front() {
-                Some(base) if Arc::strong_count(&base) == 1 => return Ok(base),
-                in_use => self.retired.extend(in_use),
-            }
+        let bracket = self.timebase.bracket(opened, closed);
+        let taken = self.timebase.slew.host().now();
+        let calibration = self.fit.add(bracket, elapsed, taken);
+        self.markers.accept(calibration);
+        if bracket.width() <= NARROW.min(self.narrowest * 3 / 2) {
+            let faded = self.latency.map_or(0, |latency| latency - latency / 32);
+            self.latency = Some(faded.max(calibration.time.best - opened));
         }
-        Ok(Arc::new(Base {
-            event: clock.create_event(EventOptions::MARKER)?,
-            tie: Tie::UNTIED,
-        }))
+        Ok(Some(bracket))
     }
 }
 
-fn fresh_for(tie: &Tie) -> Duration {
-    let growth = STALE_GROWTH.max(tie.time.width() / 6);
-    Duration::from_nanos((growth as f64 * 1e6 / tie.drift.width().as_ppm()) as u64)
+fn fresh_for(calibration: &Calibration) -> Duration {
+    let growth = STALE_GROWTH.max(calibration.time.width() / 6);
+    Duration::from_nanos((growth as f64 / calibration.drift.width()) as u64)
         .clamp(MIN_PERIOD, MAX_PERIOD)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::clock::Drift;
+    use crate::clock::drift::Drift;
 
     #[test]
-    fn a_base_is_fresh_until_its_bounds_have_grown_by_a_microsecond_or_a_sixth() {
+    fn a_calibration_is_fresh_until_its_bounds_have_grown_by_a_microsecond_or_a_sixth() {
         let micros = |width, drift_width| {
-            let mut tie = Tie::UNTIED;
-            tie.time.latest = width;
-            tie.drift = Drift::from_ppm([0.0, 0.0, drift_width]);
-            (fresh_for(&tie).as_secs_f64() * 1e6).round() as u64
+            let mut calibration = Calibration::first(Bounds::new(0, 0, width), Timestamp::ZERO);
+            calibration.drift = Drift::from_ppm([0.0, 0.0, drift_width]);
+            (fresh_for(&calibration).as_secs_f64() * 1e6).round() as u64
         };
         assert_eq!(
             [micros(3_000, 25.0), micros(12_000, 25.0)],

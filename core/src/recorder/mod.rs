@@ -3,10 +3,7 @@
 //! A span, a queue's command and a benchmark's sample are all two markers on a [`Recorder`]. It has
 //! no lock: its owner has one anyway, and keeps its own books under it.
 
-mod bases;
 mod ordering;
-mod placed;
-mod placer;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -16,47 +13,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::bases::Bases;
 use self::ordering::Lent;
 pub(crate) use self::ordering::Reading;
-use self::placer::{Placer, Subject};
-pub(crate) use self::timing::Placement;
 pub use self::timing::Timing;
 pub use self::wait::Completion;
 pub(crate) use self::wait::poll_until;
 use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp, TimingEvent};
 use crate::clock::Clock;
+pub(crate) use crate::clock::{EventReader, MarkerId, Placement, Role, Subject};
 
 /// How long the oldest marker may stay pending before the device is asked whether it is alive.
 const STALL_CHECK: Duration = Duration::from_millis(100);
-
-/// A marker's position in its stream, counted from zero.
-pub(crate) type MarkerId = u64;
-
-/// What a marker's time will be used for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Role {
-    /// Something starts here, so the time must not be before the submit time.
-    pub(crate) starts: bool,
-    /// The stretch since the previous marker is part of a duration, and must be exact.
-    pub(crate) in_span: bool,
-}
-
-impl Role {
-    /// The start of a span that lies in no other.
-    pub(crate) const START: Self = Self {
-        starts: true,
-        in_span: false,
-    };
-    pub(crate) const END: Self = Self {
-        starts: false,
-        in_span: true,
-    };
-    const NONE: Self = Self {
-        starts: false,
-        in_span: false,
-    };
-}
 
 struct Marker<T> {
     /// An error holds the place of a marker that could not be recorded.
@@ -81,8 +48,7 @@ pub(crate) struct Recorder<T> {
     oldest: MarkerId,
     /// The event of the marker before the oldest, if that was placed.
     previous: Option<Box<dyn TimingEvent>>,
-    bases: Bases,
-    placer: Placer,
+    reader: EventReader,
     /// The marker that was last found pending, and when to query it if it still is.
     stalled: (MarkerId, Timestamp),
 }
@@ -106,8 +72,7 @@ impl<T> Recorder<T> {
             pending: VecDeque::new(),
             oldest: 0,
             previous: None,
-            bases: Bases::default(),
-            placer: Placer::default(),
+            reader: EventReader::default(),
             stalled: (MarkerId::MAX, Timestamp::MAX),
         }
     }
@@ -117,24 +82,20 @@ impl<T> Recorder<T> {
     }
 
     /// The id that the next marker will get.
-    #[inline]
     pub(crate) fn next_id(&self) -> MarkerId {
         self.oldest + self.pending.len() as u64
     }
 
     /// The id of the oldest marker that has not been read back, or [`next_id`](Self::next_id).
-    #[inline]
     pub(crate) fn oldest_id(&self) -> MarkerId {
         self.oldest
     }
 
     /// How many markers have not been read back.
-    #[inline]
     pub(crate) fn unread(&self) -> usize {
         self.pending.len()
     }
 
-    #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.pending.is_empty()
     }
@@ -144,7 +105,6 @@ impl<T> Recorder<T> {
     ///
     /// # Errors
     /// `Capturing` or a driver error. Nothing is then pending, and the payload is dropped.
-    #[inline]
     pub(crate) fn mark(&mut self, role: Role, payload: T) -> Result<Timestamp> {
         self.check_not_capturing()?;
         let event = match self.pool.pop() {
@@ -163,7 +123,7 @@ impl<T> Recorder<T> {
         if role.in_span {
             self.clock.renew_if_stale(enqueued);
         }
-        self.bases.follow(&self.clock, self.next_id());
+        self.reader.note_recorded(&self.clock, self.next_id());
         self.pending.push_back(Marker {
             event: Ok(event),
             enqueued,
@@ -174,7 +134,6 @@ impl<T> Recorder<T> {
         Ok(enqueued)
     }
 
-    #[inline]
     fn check_not_capturing(&self) -> Result<()> {
         if self.stream.is_capturing()? {
             return Err(Error::new(ErrorKind::Capturing, "record a marker"));
@@ -187,7 +146,7 @@ impl<T> Recorder<T> {
         self.pending.push_back(Marker {
             event: Err(kind),
             enqueued: Timestamp::ZERO,
-            role: Role::NONE,
+            role: Role::END,
             timed: true,
             payload,
         });
@@ -196,53 +155,43 @@ impl<T> Recorder<T> {
     /// Prepares a run of [`read_next`](Self::read_next) calls by renewing a stale base.
     pub(crate) fn begin_reading(&mut self) {
         if !self.is_idle() {
-            self.clock.renew_if_stale(self.clock.domain().host().now());
-            self.bases.follow(&self.clock, self.next_id());
+            self.reader.begin(&self.clock, self.next_id());
         }
     }
 
     /// The oldest marker's payload and time, or `None` while that marker is pending.
     ///
     /// The time will not be before `after`, a marker on another stream that this one waited for.
-    #[inline]
     pub(crate) fn read_next(&mut self, after: Option<Placement>) -> Option<(T, Result<Placement>)> {
-        match self.place_oldest(after)? {
-            Ok(placement) => Some((self.take_oldest(true)?, Ok(placement))),
-            Err(cause) => {
-                let error = self.explain(cause)?;
-                Some((self.take_oldest(false)?, Err(error)))
-            }
-        }
+        let placed = self.place_oldest(after)?;
+        Some((self.take_oldest(placed.is_ok())?, placed))
     }
 
-    #[inline]
-    fn place_oldest(&mut self, after: Option<Placement>) -> Option<Result<Placement, ErrorKind>> {
+    /// The markers that have completed, oldest first. Each is read as it is asked for.
+    #[allow(dead_code, reason = "the profiler will use it")]
+    pub(crate) fn read_batch(&mut self) -> impl Iterator<Item = (T, Result<Placement>)> {
+        self.begin_reading();
+        std::iter::from_fn(|| self.read_next(None))
+    }
+
+    fn place_oldest(&mut self, after: Option<Placement>) -> Option<Result<Placement>> {
         let marker = self.pending.front()?;
         let subject = Subject {
             id: self.oldest,
             previous: self.previous.as_deref(),
             event: match &marker.event {
                 Ok(event) => &**event,
-                Err(cause) => return Some(Err(*cause)),
+                Err(cause) => return Some(Err(Error::new(*cause, "place a marker"))),
             },
             enqueued: marker.enqueued,
             role: marker.role,
             after,
         };
-        Some(self.placer.place(&self.clock, subject, &mut self.bases))
-    }
-
-    /// Why the oldest marker has no time, or `None` if it may yet get one.
-    #[cold]
-    fn explain(&mut self, cause: ErrorKind) -> Option<Error> {
-        match cause {
-            ErrorKind::NotReady => self.check_stalled().err(),
-            _ => Some(self.placer.explain(cause)),
-        }
+        let placed = self.reader.read(&self.clock, subject);
+        placed.or_else(|| self.check_stalled().err().map(Err))
     }
 
     /// Takes the oldest marker off the ring. If it was `placed`, the next may be placed from it.
-    #[inline]
     fn take_oldest(&mut self, placed: bool) -> Option<T> {
         let marker = self.pending.pop_front()?;
         self.oldest += 1;
@@ -266,7 +215,6 @@ impl<T> Recorder<T> {
 
     /// Looks into an oldest marker that has been pending for long: it may sit in an unflushed
     /// batch, or on a dead device, which only a query tells.
-    #[cold]
     fn check_stalled(&mut self) -> Result<()> {
         let now = self.clock.domain().host().now();
         let (marker, check_at) = self.stalled;
@@ -288,7 +236,6 @@ impl<T> Recorder<T> {
         Ok(())
     }
 
-    #[inline]
     fn release(&mut self, event: Box<dyn TimingEvent>, timed: bool) {
         let pool = if timed {
             &mut self.pool

@@ -34,7 +34,7 @@ impl<T> Recorder<T> {
         self.pending.push_back(Marker {
             event: Ok(event),
             enqueued: Timestamp::ZERO,
-            role: Role::NONE,
+            role: Role::END,
             timed: false,
             payload,
         });
@@ -85,7 +85,7 @@ impl<T> Recorder<T> {
     /// The next marker's time follows from the result, so no duration carries the shift.
     #[inline]
     pub(crate) fn start_from_last(&mut self, floor: Timestamp) -> Option<Placement> {
-        self.placer.raise(&self.clock, floor)
+        self.reader.raise(floor)
     }
 
     /// As [`read_next`](Self::read_next), but a failed reading is not taken for completion.
@@ -95,10 +95,7 @@ impl<T> Recorder<T> {
         let reading = if oldest.timed && oldest.event.is_ok() {
             match self.place_oldest(after)? {
                 Ok(placement) => Reading::Placed(placement),
-                Err(cause) => {
-                    let error = self.explain(cause)?;
-                    self.query_oldest(Reading::Unplaced(Box::new(error)))?
-                }
+                Err(error) => self.query_oldest(Reading::Unplaced(Box::new(error)))?,
             }
         } else {
             self.query_oldest(Reading::Reached)?

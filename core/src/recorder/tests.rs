@@ -130,7 +130,7 @@ fn place(recorder: &mut Recorder<()>, role: Role, after: Option<Placement>) -> O
 
 #[test]
 fn a_marker_is_moved_after_its_dependency_only_within_both_bounds() {
-    let furthest = 500 + TICK;
+    let furthest = 500 + TICK + TICK / 8;
     for (time, placed) in [
         (furthest, Some(furthest)),
         (furthest + 1, None),
@@ -143,15 +143,12 @@ fn a_marker_is_moved_after_its_dependency_only_within_both_bounds() {
 }
 
 #[test]
-fn a_span_keeps_its_own_reading_until_that_is_coarser_than_its_two_placements() {
-    // The placements' errors span 2,096 ns, and a hop's spans 1,000 ppm and 2 ns.
-    for (hop, lead) in [(2_094_000, 1_000 - 20), (2_096_000, 0)] {
-        let (mut recorder, times) = recorder(false);
-        let after = Some(dependency(1_000, 1_000));
-        assert_eq!(place(&mut recorder, Role::START, after), Some(1_000));
-        times.sleep(Duration::from_nanos(hop));
-        assert_eq!(place(&mut recorder, Role::END, None), Some(hop + lead));
-    }
+fn a_start_that_a_dependency_moved_takes_the_end_with_it() {
+    let (mut recorder, times) = recorder(false);
+    let after = Some(dependency(1_000, 1_000));
+    assert_eq!(place(&mut recorder, Role::START, after), Some(1_000));
+    times.sleep(Duration::from_micros(50));
+    assert_eq!(place(&mut recorder, Role::END, None), Some(51_000));
 }
 
 #[test]

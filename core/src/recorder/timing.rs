@@ -1,60 +1,28 @@
 use std::time::Duration;
 
 use crate::backend::Timestamp;
-
-/// Where one marker lies on the host's clock. Once given out, it never changes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Placement {
-    pub(crate) time: Timestamp,
-    /// In nanoseconds.
-    pub(crate) uncertainty: u64,
-    pub(crate) source: Source,
-}
-
-/// What a placement was worked out from. It is a whole word because copying padding is slow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(u64)]
-pub(crate) enum Source {
-    #[default]
-    Clock,
-    Enqueue,
-}
-
-impl Placement {
-    /// A reading of the host's clock, moved up to `floor` if that is later.
-    pub(crate) fn on_host(time: Timestamp, floor: Option<Self>) -> Self {
-        let moved = floor.map_or(time, |floor| floor.time.max(time));
-        Self {
-            time: moved,
-            uncertainty: moved.as_nanos() - time.as_nanos(),
-            source: Source::Clock,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn end_of(timing: &Timing) -> Self {
-        Self {
-            time: timing.end,
-            uncertainty: timing.uncertainty.as_nanos() as u64,
-            source: if timing.from_enqueue {
-                Source::Enqueue
-            } else {
-                Source::Clock
-            },
-        }
-    }
-
-    /// The later of two placements, if there is any.
-    #[inline]
-    pub(crate) fn later(one: Option<Self>, other: Option<Self>) -> Option<Self> {
-        std::cmp::max_by_key(one, other, |placement| placement.map(|it| it.time))
-    }
-}
+use crate::clock::Placement;
 
 /// When a piece of work was submitted, started and ended, on the host's monotonic clock.
 ///
 /// `submit ≤ start ≤ end` always holds. Start and end are the times at which the stream reached two
 /// markers, so they include whatever else lay between those, idle time too.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use gputick_core::{Context, Profiler, Stream};
+/// # let context = gputick_mock::Simulator::default().context(0)?;
+/// # let (profiler, stream) = (Profiler::new(&context)?, context.create_stream()?);
+/// let track = profiler.track("main", &stream)?;
+/// let span = track.span("work");
+/// stream.spin(Duration::from_millis(2))?;
+/// span.end();
+///
+/// let timing = profiler.wait(Duration::from_secs(1))?[0].timing;
+/// assert!(timing.submit <= timing.start && timing.start <= timing.end);
+/// assert!(timing.duration() >= Duration::from_millis(2));
+/// # gputick_core::Result::<()>::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -70,39 +38,65 @@ pub struct Timing {
     pub uncertainty: Duration,
     /// The start marker is also the end marker of the work before.
     pub shared_start: bool,
-    /// The device's clock was not tied to the host's, so the times were placed from when the
+    /// The device's clock was not calibrated against the host's, so the times were placed from when the
     /// markers were enqueued. They are likely early; the duration is still the device's own.
     pub from_enqueue: bool,
+    duration: Duration,
 }
 
 impl Timing {
-    #[inline]
     pub(crate) fn new(
         submit: Timestamp,
         start: Placement,
         end: Placement,
         shared_start: bool,
     ) -> Self {
+        let duration = match start.steady.zip(end.steady) {
+            Some((start, end)) => Duration::from_nanos((end - start).max(0) as u64),
+            None => end.time - start.time,
+        };
         Self {
             submit,
             start: start.time,
             end: end.time,
             uncertainty: Duration::from_nanos(start.uncertainty.max(end.uncertainty)),
             shared_start,
-            from_enqueue: start.source == Source::Enqueue || end.source == Source::Enqueue,
+            from_enqueue: start.from_enqueue || end.from_enqueue,
+            duration,
         }
     }
 
-    /// `end − start`.
-    #[inline]
+    /// The same times, with `overhead` taken off the duration.
+    #[allow(dead_code, reason = "stamps will use it")]
+    pub(crate) fn less(self, overhead: Duration) -> Self {
+        Self {
+            duration: self.duration.saturating_sub(overhead),
+            ..self
+        }
+    }
+
+    /// How long the work took, by the device's clock.
+    ///
+    /// This is `end − start`, unless NTP was slewing the host's clock, or one of the two had to be
+    /// moved to keep times in order or near their bounds. Neither changes the duration.
     pub fn duration(&self) -> Duration {
-        self.end - self.start
+        self.duration
     }
 
     /// `start − submit`: how long the work waited for its turn.
-    #[inline]
     pub fn queue_delay(&self) -> Duration {
         self.start - self.submit
+    }
+}
+
+impl Placement {
+    pub(crate) fn end_of(timing: &Timing) -> Self {
+        Self {
+            time: timing.end,
+            uncertainty: timing.uncertainty.as_nanos() as u64,
+            from_enqueue: timing.from_enqueue,
+            steady: None,
+        }
     }
 }
 
@@ -110,45 +104,23 @@ impl Timing {
 mod tests {
     use super::*;
 
-    fn placement(time: u64, uncertainty: u64, source: Source) -> Placement {
+    fn placement(time: u64, uncertainty: u64, from_enqueue: bool) -> Placement {
         Placement {
             time: Timestamp::from_nanos(time),
             uncertainty,
-            source,
-        }
-    }
-
-    #[test]
-    fn a_host_reading_is_uncertain_by_as_much_as_it_was_moved() {
-        let floor = |time| Some(placement(time, 7, Source::Enqueue));
-        for (floor, time, moved) in [(None, 100, 0), (floor(90), 100, 0), (floor(130), 130, 30)] {
-            let placed = Placement::on_host(Timestamp::from_nanos(100), floor);
-            assert_eq!(placed, placement(time, moved, Source::Clock));
-        }
-    }
-
-    #[test]
-    fn the_later_of_two_is_by_time_and_any_is_later_than_none() {
-        let early = Some(placement(10, 9, Source::Clock));
-        let late = Some(placement(20, 1, Source::Clock));
-        for (one, other) in [(early, late), (late, early), (None, late), (late, None)] {
-            assert_eq!(Placement::later(one, other), late);
+            from_enqueue,
+            steady: None,
         }
     }
 
     #[test]
     fn a_timing_is_as_good_as_the_worse_of_its_ends() {
-        use Source::{Clock, Enqueue};
-        for (first, last, worse) in [
-            (Clock, Clock, Clock),
-            (Enqueue, Clock, Enqueue),
-            (Clock, Enqueue, Enqueue),
-        ] {
+        for (first, last) in [(false, false), (true, false), (false, true)] {
             let (start, end) = (placement(30, 7, first), placement(80, 5, last));
             let timing = Timing::new(Timestamp::from_nanos(10), start, end, false);
             assert_eq!(timing.queue_delay(), Duration::from_nanos(20));
             assert_eq!(timing.duration(), Duration::from_nanos(50));
-            assert_eq!(Placement::end_of(&timing), placement(80, 7, worse));
+            assert_eq!(Placement::end_of(&timing), placement(80, 7, first || last));
         }
     }
 }
