@@ -4,7 +4,7 @@ use gputick::bench::{Candidate, Verdict};
 use gputick::mock::{Config, Kernel};
 use gputick::{Error, ErrorKind, Result};
 
-use crate::{assert_reads, bench_on, launch, micros, noisy};
+use crate::{assert_reads, bench_on, launch, micros, noisy, quick_config};
 
 #[test]
 fn verdicts_follow_the_true_times() -> Result<()> {
@@ -15,9 +15,14 @@ fn verdicts_follow_the_true_times() -> Result<()> {
     assert_eq!(comparison.verdict(1, 0), Verdict::Faster);
     assert_eq!(comparison.verdict(2, 0), Verdict::Slower);
     assert_eq!(comparison.verdict(0, 0), Verdict::Indistinguishable);
-    assert!(comparison.difference(1, 2).interval.contains(&-20_000));
-    assert_reads(&comparison.measurements()[2], micros(30));
-    assert!(comparison.to_string().contains("verdict    slower, at +"));
+    assert!(
+        comparison
+            .difference(1, 2)
+            .unwrap()
+            .interval
+            .contains(&-20_000)
+    );
+    assert_reads(comparison.measurement(2).unwrap(), micros(30));
 
     let none = bench_on(Config::cuda()).1.compare::<Error>(&mut []);
     assert_eq!(
@@ -31,28 +36,30 @@ fn verdicts_follow_the_true_times() -> Result<()> {
 /// device that is slowing down.
 fn false_verdicts(count: usize, confidence: f64, seeds: u64) -> usize {
     let is_false = |&seed: &u64| {
-        let (simulator, bench) = bench_on(Config {
-            seed,
-            ..Config::cuda()
-        });
+        let (simulator, bench) = bench_on(quick_config(seed));
         let began = simulator.now();
         let slow_down = |_: &_| {
             simulator.set_speed(
                 0,
-                1.0 / (1.0 + (simulator.now() - began).as_secs_f64() / 5.0),
+                1.0 / (1.0 + (simulator.now() - began).as_secs_f64() / 2.0),
             );
             Ok(())
         };
         let mut copies: Vec<_> = (0..count as u64)
             .map(|copy| {
-                Candidate::new("", noisy(micros(400), micros(10), seed * 8 + copy)).setup(slow_down)
+                Candidate::new("", noisy(micros(10), micros(1), seed * 32 + copy)).setup(slow_down)
             })
             .collect();
-        let mut bench = bench.seed(seed).confidence(confidence);
+        let mut bench = bench
+            .seed(seed)
+            .confidence(confidence)
+            .time_limit(micros(20_000));
         let comparison = bench.compare(&mut copies).unwrap();
         (0..count).any(|a| (0..a).any(|b| comparison.verdict(a, b) != Verdict::Indistinguishable))
     };
-    (0..seeds).filter(is_false).count()
+    let wrong = (0..seeds).filter(is_false).count();
+    println!("{count} alike: a false verdict in {wrong} of {seeds} runs, at {confidence}");
+    wrong
 }
 
 #[test]
@@ -65,6 +72,8 @@ fn a_kernel_is_indistinguishable_from_itself_at_the_stated_confidence() {
 fn the_confidence_holds_for_all_pairs_at_once() {
     let wrong = false_verdicts(5, 0.8, 100);
     assert!(wrong <= 20, "{wrong} of 100");
+    let wrong = false_verdicts(20, 0.95, 200);
+    assert!(wrong <= 10, "{wrong} of 200");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use gputick::bench::{BenchError, Warning};
-use gputick::mock::{Config, MockStream};
+use gputick::bench::{BenchError, Candidate, Warning};
+use gputick::mock::{Call, Config, Fault, MockStream};
 use gputick::{Result, Stream};
 
 use crate::{assert_reads, bench_on, launch, micros, millis};
@@ -35,6 +35,38 @@ fn work_that_synchronizes_is_let_through_and_the_result_says_so() -> Result<()> 
     );
     assert!(result.net >= micros(10) && result.elapsed < millis(310));
     assert!(result.to_string().contains("the gate timed out"));
+    Ok(())
+}
+
+#[test]
+fn launches_that_block_are_named_and_the_work_is_not_blamed() -> Result<()> {
+    let (simulator, bench) = bench_on(Config::cuda());
+    // No launch returns before a gate's limit has run out.
+    simulator.inject(Fault::pause_after(millis(2)).on(Call::Launch).forever());
+    let result = bench.gate_limit(millis(1)).run(launch(micros(10)))?;
+    assert_eq!(
+        result.warnings[..2],
+        [Warning::BlockingLaunches, Warning::Ungated]
+    );
+    let report = result.to_string();
+    assert!(report.contains("CUDA_LAUNCH_BLOCKING") && !report.contains("do not wait"));
+    Ok(())
+}
+
+#[test]
+fn a_candidate_that_synchronizes_costs_only_itself_the_gate() -> Result<()> {
+    let comparison = bench_on(Config::cuda()).1.compare(&mut [
+        Candidate::new("waits", |stream| {
+            launch(micros(20))(stream).and_then(|()| stream.synchronize())
+        }),
+        Candidate::new("enqueues", launch(micros(10))),
+    ])?;
+    let [waits, enqueues] = [0, 1].map(|index| comparison.measurement(index).unwrap());
+    assert_eq!(
+        (waits.warnings[0], &enqueues.warnings[..]),
+        (Warning::Ungated, &[][..])
+    );
+    assert_reads(enqueues, micros(10));
     Ok(())
 }
 

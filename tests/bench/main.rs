@@ -5,8 +5,13 @@
 mod comparison;
 #[cfg(feature = "criterion")]
 mod criterion;
+mod failures;
+mod fixed;
 mod gates;
 mod measurement;
+mod race;
+mod ranking;
+mod steadiness;
 
 use std::time::Duration;
 
@@ -28,14 +33,26 @@ fn bench_on(config: Config) -> (Simulator, Bench<MockStream>) {
     (simulator, bench)
 }
 
+/// An H100 on which a poll takes longer, so that many runs simulate quickly.
+fn quick_config(seed: u64) -> Config {
+    let mut config = Config::cuda();
+    (config.seed, config.costs.query) = (seed, micros(20));
+    config
+}
+
 fn launch(kernel: impl Into<Kernel>) -> impl Fn(&MockStream) -> Result<()> + Copy {
     let kernel = kernel.into();
     move |stream| stream.launch(kernel).map(drop)
 }
 
+/// Neighbouring seeds would give streams that depend on each other, so this forks.
+fn rng(seed: u64) -> fastrand::Rng {
+    fastrand::Rng::with_seed(seed).fork()
+}
+
 /// Work of `length`, and at random up to `spread` more.
 fn noisy(length: Duration, spread: Duration, seed: u64) -> impl FnMut(&MockStream) -> Result<()> {
-    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut rng = rng(seed);
     move |stream| launch(length + spread.mul_f64(rng.f64()))(stream)
 }
 

@@ -130,11 +130,6 @@ fn empty_and_very_long_kernels_get_warnings() -> Result<()> {
         bench.run(launch(Duration::ZERO))?.warnings,
         [Warning::NearFloor]
     );
-    let nothing = bench.measure(&mut Candidate::new("", |_| Ok::<_, Error>(())).bytes(1))?;
-    assert_eq!(
-        (nothing.net, nothing.bytes_per_second()),
-        (Duration::ZERO, None)
-    );
 
     let long = bench.run(launch(millis(3_000)))?;
     assert_reads(&long, millis(3_000));
@@ -142,25 +137,6 @@ fn empty_and_very_long_kernels_get_warnings() -> Result<()> {
         (long.stop, &long.warnings[..]),
         (Stop::TimeLimit, &[Warning::FewRounds][..])
     );
-    Ok(())
-}
-
-#[test]
-fn a_shift_in_the_devices_speed_gets_a_warning() -> Result<()> {
-    for (speed, after) in [(0.8, 6), (1.25, 6), (0.8, 9)] {
-        let (simulator, mut bench) = bench_on(Config::cuda());
-        let shift_at = simulator.now() + millis(after);
-        let result = bench.run(|stream| {
-            if simulator.now() > shift_at {
-                simulator.set_speed(0, speed);
-            }
-            launch(micros(100))(stream)
-        })?;
-        let [Warning::SpeedShifted(ratio)] = result.warnings[..] else {
-            panic!("{result}");
-        };
-        assert!((ratio * speed - 1.0).abs() < 0.01);
-    }
     Ok(())
 }
 
@@ -226,6 +202,7 @@ fn bad_settings_and_streams_and_missing_abilities_are_refused() -> Result<()> {
         bench().confidence(f64::NAN),
         bench().precision(-0.1, Duration::ZERO),
         bench().gate_limit(Duration::MAX),
+        bench().fixed_samples(0),
     ] {
         assert_eq!(failure(bench, micros(1)), ErrorKind::InvalidArgument);
     }
@@ -278,6 +255,29 @@ fn the_report_shows_what_was_taken_off_and_keeps_a_name_as_text() -> Result<()> 
             "  interval   10.000 to 10.000 µs, at 95%",
             "  raw        10.000 µs, less 0.000 µs for an empty launch",
         ]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_measurement_serializes_in_whole_nanoseconds() -> Result<()> {
+    let mut candidate = Candidate::new("copy", launch(micros(10))).bytes(20_000);
+    let result = bench_on(Config::ideal()).1.measure(&mut candidate)?;
+    assert_eq!(
+        (result.mean(), result.uncertainty()),
+        (micros(10), Duration::ZERO)
+    );
+    let json = serde_json::to_value(&result).unwrap();
+    assert_eq!(json["name"], "copy");
+    assert_eq!(json["interval_ns"], serde_json::json!([10_000, 10_000]));
+    assert_eq!(
+        [&json["net_ns"], &json["raw_samples_ns"][0]],
+        [10_000, 10_000]
+    );
+    assert_eq!([&json["mode"], &json["stop"]], ["warm", "precise"]);
+    assert_eq!(
+        json["bytes_per_second"].as_f64().unwrap().round() as u64,
+        2_000_000_000
     );
     Ok(())
 }

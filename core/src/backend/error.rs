@@ -178,6 +178,9 @@ pub enum ErrorKind {
     /// A time limit ran out.
     #[error("the time limit ran out; allow longer, or look for a stalled stream")]
     TimedOut,
+    /// The program asked for the call to stop.
+    #[error("it was interrupted")]
+    Interrupted,
     /// The backend lacks an optional ability.
     #[error("this backend does not have that ability; use one that does")]
     Unsupported,

@@ -5,6 +5,19 @@ use crate::backend::Error;
 type Step<'a, S, E> = Box<dyn FnMut(&S) -> Result<(), E> + 'a>;
 
 /// Work to be timed on a stream of type `S`, which fails with `E`.
+///
+/// ```
+/// use std::time::Duration;
+/// use gputick_core::bench::Candidate;
+/// use gputick_core::{Bench, Stream};
+/// use gputick_mock::MockStream;
+///
+/// # let context = gputick_mock::Simulator::default().context(0)?;
+/// let copy = |stream: &MockStream| stream.spin(Duration::from_micros(10));
+/// let result = Bench::new(&context)?.measure(&mut Candidate::new("copy", copy).bytes(8 << 20))?;
+/// assert!(result.bytes_per_second() > Some(800e9));
+/// # Ok::<(), gputick_core::Error>(())
+/// ```
 pub struct Candidate<'a, S, E = Error> {
     name: String,
     pub(super) work: Step<'a, S, E>,
@@ -57,23 +70,5 @@ impl<S, E> fmt::Debug for Candidate<'_, S, E> {
         f.debug_struct("Candidate")
             .field("name", &self.name)
             .finish_non_exhaustive()
-    }
-}
-
-/// Why a benchmark has no result. If the work's errors are gputick's own, `?` makes it an [`Error`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BenchError<E> {
-    /// The work or its set-up returned this.
-    #[error(transparent)]
-    Work(E),
-    /// Timing failed, or the device did.
-    #[error(transparent)]
-    Timing(#[from] Error),
-}
-
-impl From<BenchError<Error>> for Error {
-    fn from(error: BenchError<Error>) -> Self {
-        let (BenchError::Work(error) | BenchError::Timing(error)) = error;
-        error
     }
 }

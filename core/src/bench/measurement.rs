@@ -2,7 +2,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::Mode;
+use super::{Mode, Warning};
 
 /// One candidate's time. All times are those of one launch.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,8 @@ pub struct Measurement {
     /// What was taken off: the time between the markers round an empty launch, in the same mode.
     pub floor: Duration,
     /// Holds the true median of `net` at the stated confidence. It covers noise within this run,
-    /// and not what differs between runs, such as the device's temperature.
+    /// and not what differs between runs, such as the device's temperature. Where the samples
+    /// [mix speeds](Warning::MixedSpeeds), it covers both.
     pub interval: RangeInclusive<Duration>,
     /// The confidence of `interval`, such as 0.95.
     pub confidence: f64,
@@ -43,14 +44,29 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    /// The net time of each sample, in the order taken.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = Duration> {
+        (self.raw_samples.iter()).map(|raw| raw.saturating_sub(self.floor))
+    }
+
     /// The net time of the sample that has `share` of the others below it: 0 gives the fastest, and
     /// 1 the slowest.
     pub fn quantile(&self, share: f64) -> Duration {
-        let mut samples = self.raw_samples.clone();
+        let mut samples: Vec<_> = self.samples().collect();
         samples.sort_unstable();
         let rank = share.clamp(0.0, 1.0) * samples.len().saturating_sub(1) as f64;
-        let sample = samples.get(rank.round() as usize);
-        sample.map_or(Duration::ZERO, |raw| raw.saturating_sub(self.floor))
+        (samples.get(rank.round() as usize).copied()).unwrap_or_default()
+    }
+
+    /// The mean net time of the samples. Unlike [`net`](Self::net), one outlier moves it.
+    pub fn mean(&self) -> Duration {
+        self.samples().sum::<Duration>() / self.raw_samples.len().max(1) as u32
+    }
+
+    /// The distance from the net time to the farther end of its interval.
+    pub fn uncertainty(&self) -> Duration {
+        let (low, high) = (self.interval.start(), self.interval.end());
+        low.abs_diff(self.net).max(high.abs_diff(self.net))
     }
 
     /// Bytes over the net time, unless that is zero.
@@ -66,6 +82,20 @@ impl Measurement {
     fn rate(&self, count: u64) -> Option<f64> {
         (!self.net.is_zero()).then(|| count as f64 / self.net.as_secs_f64())
     }
+
+    /// An `f32`, so that a product such as 57.99999999999999 prints as 58.
+    pub(super) fn percent_confidence(&self) -> f32 {
+        (self.confidence * 100.0) as f32
+    }
+
+    /// The rates that are known, as text.
+    pub(super) fn rates(&self) -> impl Iterator<Item = String> {
+        let rates = [
+            (self.bytes_per_second(), "GB/s"),
+            (self.operations_per_second(), "GFLOP/s"),
+        ];
+        (rates.into_iter()).filter_map(|(rate, unit)| Some(format!("{:.1} {unit}", rate? / 1e9)))
+    }
 }
 
 /// Writes a report of several lines. Control characters in the name are escaped.
@@ -76,18 +106,12 @@ impl fmt::Display for Measurement {
             write!(f, "{}: ", self.name.escape_debug())?;
         }
         write!(f, "{net} µs net, {}", self.mode)?;
-        if let Some(rate) = self.bytes_per_second() {
-            write!(f, ", {:.1} GB/s", rate / 1e9)?;
-        }
-        if let Some(rate) = self.operations_per_second() {
-            write!(f, ", {:.1} GFLOP/s", rate / 1e9)?;
-        }
+        self.rates().try_for_each(|rate| write!(f, ", {rate}"))?;
         if self.simulated {
             write!(f, " (simulated)")?;
         }
         let [low, high] = [*self.interval.start(), *self.interval.end()].map(micros);
-        // Through `f32`, so that a product such as 57.99999999999999 prints as 58.
-        let percent = (self.confidence * 100.0) as f32;
+        let percent = self.percent_confidence();
         write!(f, "\n  interval   {low} to {high} µs, at {percent}%")?;
         write!(
             f,
@@ -113,8 +137,13 @@ impl fmt::Display for Measurement {
     }
 }
 
-fn micros(time: Duration) -> String {
+pub(super) fn micros(time: Duration) -> String {
     format!("{:.3}", time.as_secs_f64() * 1e6)
+}
+
+/// The nearest duration; zero for a negative number.
+pub(super) fn nanos(count: f64) -> Duration {
+    Duration::from_nanos(count.round() as u64)
 }
 
 /// Why sampling stopped.
@@ -132,6 +161,11 @@ pub enum Stop {
     TimeLimit,
     /// There were as many samples as [asked](super::Bench::sample), or a million.
     SampleLimit,
+    /// The interval was tight, but a [`Warning`] says that the time mixes speeds, shifted or was
+    /// disturbed.
+    Unsteady,
+    /// It had clearly lost the [race](super::Bench::race), so its time may be less precise.
+    Lost,
 }
 
 impl fmt::Display for Stop {
@@ -140,55 +174,8 @@ impl fmt::Display for Stop {
             Self::Precise => "stopped when precise",
             Self::TimeLimit => "stopped at the time limit",
             Self::SampleLimit => "stopped at the sample limit",
+            Self::Unsteady => "stopped, but the time is not steady",
+            Self::Lost => "stopped when it had clearly lost",
         })
-    }
-}
-
-/// A reason to doubt a [`Measurement`].
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Warning {
-    /// The net time is under a quarter of the floor, so a small error in that is large in this.
-    NearFloor,
-    /// This many gates opened by their limit. Their rounds were thrown away.
-    GateTimedOut(u64),
-    /// Gates kept timing out, so all samples were taken without one, and include the host's delays.
-    Ungated,
-    /// The last rounds took this many times as long as the first.
-    SpeedShifted(f64),
-    /// There were too few rounds for the stated confidence. The interval is their whole range.
-    FewRounds,
-    /// The driver gave this many impossible times. They were left out.
-    InvalidReadings(u64),
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NearFloor => f.write_str(
-                "the time is near the floor; give the kernel more work, or use the raw time",
-            ),
-            Self::GateTimedOut(count) => write!(
-                f,
-                "the gate timed out ({count}×); do not wait for the device in the work, or raise \
-                 the gate's limit"
-            ),
-            Self::Ungated => {
-                f.write_str("the samples were taken with no gate, and include the host's delays")
-            }
-            Self::SpeedShifted(ratio) => write!(
-                f,
-                "the time shifted by {:+.1}% during the run; warm up for longer, or lock the \
-                 device's clocks",
-                (ratio - 1.0) * 100.0
-            ),
-            Self::FewRounds => {
-                f.write_str("too few rounds for the stated confidence; raise the time limit")
-            }
-            Self::InvalidReadings(count) => write!(
-                f,
-                "impossible times were left out ({count}×); run `gputick doctor`"
-            ),
-        }
     }
 }

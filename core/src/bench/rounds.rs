@@ -2,23 +2,26 @@
 
 use std::time::Duration;
 
-use super::sampler::{Plan, Sampler};
-use super::series::Series;
-use super::{BenchError, Candidate, Comparison, Measurement, Stop, Warning, comparison, stats};
-use crate::backend::{Elapsed, Stream, Timestamp};
+use super::comparison::Outcome;
+use super::entry::{Entry, MAX_STALLS, Run, State};
+use super::error::{OPERATION, refusal, with_name};
+use super::measurement::nanos;
+use super::sampler::{BATCH_TIME, MAX_LAUNCHES, Plan, Sampler, WarmUp, times_in_batch};
+use super::{BenchError, Candidate, Comparison, Mode, Stop, Warning, race, steadiness};
+use crate::backend::{Error, ErrorKind, Result, Stream, Timestamp};
 
 /// Fewer would give an interval, but could not show a shift in the device's speed.
 const MIN_ROUNDS: usize = 8;
 /// Rounds of a short kernel are so quick that a few may agree by luck, and more cost little.
 const MIN_TIME: Duration = Duration::from_millis(2);
 /// Bounds the memory of each candidate.
-const MAX_SAMPLES: usize = 1_000_000;
-/// A gate may time out once by bad luck. This many times running, the work is the cause.
-const MAX_STALLS: u32 = 2;
-/// After this many rounds running that left a candidate no valid reading, the timer is broken.
-const MAX_SPOILT_ROUNDS: u32 = 16;
-/// Work that takes this long is not worth running twice for one sample, unless others evict it.
-const SLOW: Duration = Duration::from_millis(5);
+pub(super) const MAX_SAMPLES: usize = 1_000_000;
+/// Another kernel's caches cannot make a launch of a millisecond this many times as long.
+const FAR_BEHIND: f64 = 1.2;
+/// Work that takes the host this long to enqueue could outlast the gate, with its lead-ins.
+const SLOW_HOST: Duration = Duration::from_millis(5);
+/// The device counts as shared if one batch in this many starts late.
+const LATE_BATCHES: usize = 4;
 
 /// How far a measurement has come, for [`Bench::on_progress`](super::Bench::on_progress).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,46 +29,41 @@ const SLOW: Duration = Duration::from_millis(5);
 pub struct Progress {
     /// Samples so far, of all candidates.
     pub samples: usize,
-    /// Time spent on them.
+    /// How many candidates are still being sampled.
+    pub running: usize,
+    /// Time spent on the samples.
     pub elapsed: Duration,
-    /// When sampling will stop, unless it is precise enough sooner.
+    /// When sampling will stop, unless it is precise enough sooner. It falls as candidates lose.
     pub limit: Duration,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
     Precision,
+    /// At least this many samples.
     Samples(usize),
+    /// Exactly this many rounds, whose launches do not depend on any reading.
+    Fixed(usize),
 }
 
-/// The books of one candidate, or of the empty launch.
-struct Entry {
-    plan: Plan,
-    series: Series,
-    invalid: u64,
-    /// How many of its latest gates timed out.
-    stalls: u32,
-}
-
-impl Entry {
-    fn new(plan: Plan) -> Self {
-        Self {
-            plan,
-            series: Series::default(),
-            invalid: 0,
-            stalls: 0,
-        }
+impl Goal {
+    fn is_fixed(self) -> bool {
+        matches!(self, Self::Fixed(_))
     }
 }
 
 pub(super) struct Rounds<'a, 'work, S, E> {
     sampler: Sampler<'a, S>,
+    goal: Goal,
     candidates: &'a mut [Candidate<'work, S, E>],
     /// In the order of the candidates.
-    entries: Vec<Entry>,
-    floor: Entry,
-    gated: bool,
-    gate_timeouts: u64,
+    entries: Vec<Entry<E>>,
+    floor: Entry<E>,
+    /// Nanoseconds between two markers with nothing between them.
+    bare_markers: Option<f64>,
+    launches_block: bool,
+    batches: usize,
+    late_batches: usize,
     began: Timestamp,
 }
 
@@ -73,203 +71,340 @@ fn empty_launch<'a, S: Stream>() -> Candidate<'a, S> {
     Candidate::new("", |stream: &S| stream.spin(Duration::ZERO))
 }
 
-impl<'a, 'work, S: Stream + Clone, E> Rounds<'a, 'work, S, E> {
+fn invalid_readings() -> Error {
+    Error::new(ErrorKind::InvalidReading, OPERATION)
+}
+
+impl<'a, 'work, S: Stream, E> Rounds<'a, 'work, S, E> {
     pub(super) fn warm_up(
         mut sampler: Sampler<'a, S>,
+        goal: Goal,
         candidates: &'a mut [Candidate<'work, S, E>],
     ) -> Result<Self, BenchError<E>> {
         let (began, settings) = (sampler.now(), sampler.settings);
-        let empty_cost = sampler.warm_up(&mut empty_launch(), Duration::ZERO);
-        let empty_cost = empty_cost.map_err(crate::Error::from)?;
-        let costs = candidates
-            .iter_mut()
-            .map(|candidate| sampler.warm_up(candidate, settings.warm_up))
-            .collect::<Result<Vec<_>, _>>()?;
+        let empty = sampler
+            .warm_up(&mut empty_launch(), None)
+            .map_err(Error::from)?;
+        let (bare_markers, launches_block) = time_bare_markers(&mut sampler)?;
 
-        let slowest = costs.iter().copied().max().unwrap_or_default();
-        let launches = Plan::launches_in(settings.mode, slowest);
-        let entries = (candidates.iter().zip(&costs)).map(|(candidate, &cost)| {
-            Entry::new(Plan {
-                lead_in: cost < SLOW || costs.len() > 1,
-                ..sampler.plan(candidate, cost, launches)
-            })
+        let duration = (!goal.is_fixed()).then_some(settings.warm_up);
+        let is_alone = candidates.len() == 1;
+        let mut warm_ups = Vec::new();
+        for (index, candidate) in candidates.iter_mut().enumerate() {
+            warm_ups.push(match sampler.warm_up(candidate, duration) {
+                Err(error) if is_alone => return Err(error.named(candidate.name())),
+                Err(error) => Err(survive(&mut sampler, index, candidate.name(), error)?),
+                found => found,
+            });
+        }
+
+        let slowest = warm_ups.iter().flatten().map(|found| found.cost).max();
+        let launches = match (settings.mode, slowest) {
+            (Mode::Warm | Mode::Cold, _) => 1,
+            (_, Some(cost)) if !goal.is_fixed() => times_in_batch(cost).clamp(2, MAX_LAUNCHES),
+            _ => MAX_LAUNCHES,
+        };
+        let tick = sampler.stream.domain().quirks().tick;
+        let entries = candidates.iter().zip(warm_ups).map(|(candidate, found)| {
+            let warm_up = *found.as_ref().unwrap_or(&WarmUp::NONE);
+            let cost = if goal.is_fixed() {
+                Duration::MAX
+            } else {
+                warm_up.cost
+            };
+            let plan = sampler.plan(candidate, cost, launches);
+            let mut entry = Entry::new(warm_up, plan, !launches_block, tick);
+            entry.state = found.map_or_else(State::Failed, |_| State::Running);
+            entry
         });
+        let floor_plan = sampler.plan(&empty_launch(), empty.cost, launches);
         Ok(Self {
             entries: entries.collect(),
-            floor: Entry::new(sampler.plan(&empty_launch(), empty_cost, launches)),
+            floor: Entry::new(empty, floor_plan, !launches_block, tick),
             sampler,
+            goal,
             candidates,
-            gated: true,
-            gate_timeouts: 0,
+            bare_markers,
+            launches_block,
+            batches: 0,
+            late_batches: 0,
             began,
         })
     }
 
     pub(super) fn take(
         mut self,
-        goal: Goal,
-        order: &mut fastrand::Rng,
         on_progress: &mut dyn FnMut(Progress),
-    ) -> Result<Comparison, BenchError<E>> {
+    ) -> Result<Comparison<E>, BenchError<E>> {
         let (began, settings) = (self.sampler.now(), self.sampler.settings);
-        let count = self.entries.len();
-        let limit = settings.time_limit.saturating_mul(count as u32);
-        let risk = comparison::risk_per_pair(settings.confidence, count);
-        let min_rounds = stats::fewest_for_interval(risk).max(MIN_ROUNDS);
-
-        let mut turns: Vec<_> = (0..=count).collect();
-        let mut spoilt = 0;
+        let is_race = settings.race && self.goal == Goal::Precision;
+        let mut order = fastrand::Rng::with_seed(settings.seed);
+        let mut leader = race::leader(&self.entries);
+        let mut rounds = 0;
         let stop = loop {
-            order.shuffle(&mut turns);
-            if !self.round(&turns)? {
-                spoilt += 1;
-                if spoilt == MAX_SPOILT_ROUNDS {
-                    return Err(Elapsed::invalid().into());
-                }
-                continue;
+            let rival = leader.filter(|_| is_race);
+            self.round(rounds, rival, &mut order)?;
+            if let Some(rival) = rival {
+                race::weigh(&mut self.entries, rival, rounds);
             }
-            spoilt = 0;
+            rounds += 1;
 
-            let sizes = || self.entries.iter().map(|entry| entry.series.samples());
-            let elapsed = self.sampler.now() - began;
-            on_progress(Progress {
-                samples: sizes().sum(),
-                elapsed,
-                limit,
-            });
-            match goal {
-                _ if sizes().any(|size| size >= MAX_SAMPLES) => break Stop::SampleLimit,
-                Goal::Samples(wanted) if sizes().all(|size| size >= wanted) => {
-                    break Stop::SampleLimit;
+            // A look sorts all rounds, so a long run looks less often.
+            let is_look = rounds % (rounds.next_power_of_two() / 32).max(1) == 0;
+            if is_look && !self.goal.is_fixed() {
+                self.fail_those_that_enqueue_nothing(MIN_ROUNDS / 2);
+                leader = race::leader(&self.entries);
+                if let Some(leader) = leader.filter(|_| is_race) {
+                    race::drop_losers(&mut self.entries, leader, rounds, &settings);
                 }
-                Goal::Precision if elapsed >= MIN_TIME && self.is_precise(min_rounds) => {
-                    break Stop::Precise;
-                }
-                Goal::Precision if elapsed >= limit => break Stop::TimeLimit,
-                _ => {}
+            }
+            let progress = self.progress(began);
+            on_progress(progress);
+            if let Some(stop) = self.reason_to_stop(rounds, is_look, progress) {
+                break stop;
             }
         };
-        Ok(self.finish(stop))
+        self.finish(stop)
     }
 
-    /// Runs a batch for each of `turns`, which index the candidates and then the empty launch.
-    /// Returns whether the round counts: it does so for all or for none, so that rounds pair up.
-    fn round(&mut self, turns: &[usize]) -> Result<bool, BenchError<E>> {
-        let mut batches = vec![Vec::new(); turns.len()];
-        for &turn in turns {
-            let entry = self.entries.get_mut(turn).unwrap_or(&mut self.floor);
-            let batch = match self.candidates.get_mut(turn) {
-                Some(candidate) => self.sampler.batch(candidate, entry.plan, self.gated)?,
-                None => (self.sampler)
-                    .batch(&mut empty_launch(), entry.plan, self.gated)
-                    .map_err(crate::Error::from)?,
+    fn running(&self) -> impl Iterator<Item = &Entry<E>> {
+        self.entries.iter().filter(|entry| entry.is_running())
+    }
+
+    /// Runs a batch of each running candidate, and one of empty launches.
+    fn round(
+        &mut self,
+        round: usize,
+        leader: Option<usize>,
+        order: &mut fastrand::Rng,
+    ) -> Result<(), BenchError<E>> {
+        let running = (0..self.entries.len()).filter(|&index| self.entries[index].is_running());
+        let mut turns: Vec<_> = running.map(Some).chain([None]).collect();
+        order.shuffle(&mut turns);
+        for turn in turns {
+            let Some(index) = turn else {
+                self.floor_turn(round)?;
+                continue;
             };
-            entry.invalid += batch.invalid;
-            if batch.gate_timed_out {
-                self.gate_timeouts += 1;
-                entry.stalls += 1;
-                // The batch may have been more than the driver would queue.
-                entry.plan = Plan::single(entry.plan.launches);
-                if entry.stalls == MAX_STALLS {
-                    self.give_up_gates();
+            if let Err(mut error) = self.turn(index, round, leader) {
+                if let [_, _, ..] = self.candidates {
+                    error = survive(
+                        &mut self.sampler,
+                        index,
+                        self.candidates[index].name(),
+                        error,
+                    )?;
                 }
-                return Ok(false);
+                self.fail(index, error);
             }
-            entry.stalls = 0;
-            batches[turn] = batch.readings;
         }
-        if batches.iter().any(Vec::is_empty) {
-            return Ok(false);
-        }
-        let tick = self.tick();
-        for (entry, readings) in self.all_entries().zip(batches) {
-            entry.series.push(&readings, tick);
-        }
-        Ok(true)
+        Ok(())
     }
 
-    /// Starts afresh, since gated and ungated samples do not mix.
-    fn give_up_gates(&mut self) {
-        self.gated = false;
-        for entry in self.all_entries() {
-            entry.series = Series::default();
+    fn turn(
+        &mut self,
+        index: usize,
+        round: usize,
+        leader: Option<usize>,
+    ) -> Result<(), BenchError<E>> {
+        let mut plan = self.entries[index].plan.in_round(round);
+        if !self.goal.is_fixed() && !self.needs_lead_in(index, round, leader) {
+            plan.lead_ins = 0;
+        }
+        let (entry, before) = (&mut self.entries[index], self.sampler.now());
+        let batch = (self.sampler).batch(&mut self.candidates[index], plan, entry.gated)?;
+        entry.spent += self.sampler.now() - before;
+        entry.add(round, &batch);
+        self.batches += 1;
+        self.late_batches += usize::from(batch.started_late);
+        if self.goal.is_fixed() {
+            return Ok(());
+        }
+        if batch.gate_timed_out {
+            // The batch may have been more than the driver would queue.
+            entry.plan = Plan::one_sample(plan.launches);
+        }
+        if entry.has_no_valid_readings() {
+            return Err(invalid_readings().into());
+        }
+        Ok(())
+    }
+
+    /// A lead-in doubles the cost of slow work. It is spared where no other candidate evicts the
+    /// caches, or where the work is too far behind the leader for the caches to matter.
+    fn needs_lead_in(&self, index: usize, round: usize, leader: Option<usize>) -> bool {
+        let latest = |index: usize| {
+            let entry = &self.entries[index];
+            let before = round
+                .checked_sub(1)
+                .and_then(|round| entry.readings.in_round(round));
+            before.unwrap_or(entry.warm_up.fastest)
+        };
+        let is_slow = latest(index) >= BATCH_TIME.as_nanos() as f64;
+        let is_far_behind =
+            leader.is_some_and(|leader| latest(index) > FAR_BEHIND * latest(leader));
+        match &self.entries[..] {
+            [alone] => !is_slow && alone.warm_up.cost < SLOW_HOST,
+            _ => !(is_slow && is_far_behind),
         }
     }
 
-    fn all_entries(&mut self) -> impl Iterator<Item = &mut Entry> {
-        self.entries.iter_mut().chain([&mut self.floor])
+    /// Every round needs a floor, so this tries until it has one.
+    fn floor_turn(&mut self, round: usize) -> Result<()> {
+        while self.floor.readings.in_round(round).is_none() {
+            if self.floor.has_no_valid_readings() {
+                return Err(invalid_readings());
+            }
+            let plan = self.floor.plan.in_round(round);
+            let batch = (self.sampler).batch(&mut empty_launch(), plan, self.floor.gated)?;
+            self.floor.add(round, &batch);
+            self.batches += 1;
+            self.late_batches += usize::from(batch.started_late);
+        }
+        Ok(())
     }
 
-    /// The step of a reading, in nanoseconds.
-    fn tick(&self) -> f64 {
-        let tick = self.sampler.stream.domain().quirks().tick;
-        tick.as_nanos() as f64 / f64::from(self.floor.plan.launches)
+    fn fail(&mut self, index: usize, error: BenchError<E>) {
+        self.entries[index].state = State::Failed(error);
+        race::readmit(&mut self.entries, index);
     }
 
-    fn is_precise(&self, min_rounds: usize) -> bool {
-        let (settings, floor) = (&self.sampler.settings, &self.floor.series);
-        // Looking sorts all rounds, so a long run looks less often.
-        let rounds = floor.rounds().len();
-        let is_due = rounds >= min_rounds && rounds % (rounds.next_power_of_two() / 32).max(1) == 0;
-        is_due
-            && self.entries.iter().all(|entry| {
-                let net = entry.series.net_of(floor, 1.0 - settings.confidence);
-                net.reach() <= settings.tolerance(net.value)
+    /// Work that reads nearer to two bare markers than to an empty launch went to another stream.
+    fn fail_those_that_enqueue_nothing(&mut self, min_rounds: usize) {
+        let Some(bare) = self.bare_markers else {
+            return;
+        };
+        let launches = f64::from(self.floor.plan.launches);
+        // Other work on the device can lengthen the floor, so a multiple of `bare` caps this.
+        let least_work = bare.midpoint(self.floor.time() * launches).min(1.5 * bare) / launches;
+        let can_tell = least_work * launches - bare > self.floor.readings.tick / 4.0;
+        for index in 0..self.entries.len() {
+            let entry = &self.entries[index];
+            let is_judged = entry.is_running() && entry.readings.rounds().count() >= min_rounds;
+            if can_tell && is_judged && entry.time() < least_work {
+                let why = "nothing was enqueued on this stream; launch on the stream that the work is given";
+                self.fail(index, refusal(why).into());
+            }
+        }
+    }
+
+    fn progress(&self, began: Timestamp) -> Progress {
+        let running = self.running().count();
+        let others = self.entries.iter().filter(|entry| !entry.is_running());
+        let allowed = (self.sampler.settings.time_limit).saturating_mul(running as u32);
+        Progress {
+            samples: self
+                .entries
+                .iter()
+                .map(|entry| entry.readings.samples.len())
+                .sum(),
+            running,
+            elapsed: self.sampler.now() - began,
+            limit: allowed.saturating_add(others.map(|entry| entry.spent).sum()),
+        }
+    }
+
+    fn reason_to_stop(&self, rounds: usize, is_look: bool, progress: Progress) -> Option<Stop> {
+        let samples = || self.running().map(|entry| entry.readings.samples.len());
+        let Some(fewest) = samples().min() else {
+            return Some(Stop::SampleLimit);
+        };
+        let may_be_precise = is_look && progress.elapsed >= MIN_TIME;
+        match self.goal {
+            Goal::Fixed(wanted) => (rounds == wanted).then_some(Stop::SampleLimit),
+            _ if fewest == 0 => None,
+            _ if samples().any(|count| count >= MAX_SAMPLES) => Some(Stop::SampleLimit),
+            Goal::Samples(wanted) => (fewest >= wanted).then_some(Stop::SampleLimit),
+            Goal::Precision if may_be_precise && self.is_precise() => Some(Stop::Precise),
+            Goal::Precision => (progress.elapsed >= progress.limit).then_some(Stop::TimeLimit),
+        }
+    }
+
+    fn is_precise(&self) -> bool {
+        let settings = &self.sampler.settings;
+        self.running().all(|Entry { readings, .. }| {
+            let net = readings.net_of(&self.floor.readings, 1.0 - settings.confidence);
+            net.is_some_and(|net| {
+                let tolerance = settings.tolerance(net.value);
+                net.reach() <= tolerance
+                    && readings.rounds().count() >= MIN_ROUNDS
+                    && !steadiness::is_undecided(readings, nanos(self.floor.time()), tolerance)
             })
+        })
     }
 
-    fn finish(self, stop: Stop) -> Comparison {
-        let measurements = (self.candidates.iter().zip(&self.entries))
-            .map(|(candidate, entry)| self.measurement(candidate, entry, stop))
-            .collect();
-        let series = self.entries.into_iter().map(|entry| entry.series);
-        Comparison::new(
-            measurements,
-            series.collect(),
-            self.sampler.settings.confidence,
-        )
-    }
-
-    fn measurement(
-        &self,
-        candidate: &Candidate<'_, S, E>,
-        entry: &Entry,
-        stop: Stop,
-    ) -> Measurement {
-        let (settings, series) = (&self.sampler.settings, &entry.series);
-        let net = series.net_of(&self.floor.series, 1.0 - settings.confidence);
-        let (raw, floor) = (nanos(series.median()), nanos(series.median() - net.value));
-        let net_time = raw.saturating_sub(floor);
-        let invalid = entry.invalid + self.floor.invalid;
+    fn finish(mut self, stop: Stop) -> Result<Comparison<E>, BenchError<E>> {
+        self.fail_those_that_enqueue_nothing(1);
+        let is_shared = self.late_batches > 1 && self.late_batches * LATE_BATCHES >= self.batches;
         let warnings = [
-            (!self.gated).then_some(Warning::Ungated),
-            (self.gate_timeouts > 0).then_some(Warning::GateTimedOut(self.gate_timeouts)),
-            (net_time < floor / 4).then_some(Warning::NearFloor),
-            (series.shift(settings.tolerance(net.value))).map(Warning::SpeedShifted),
-            (!net.is_confident).then_some(Warning::FewRounds),
-            (invalid > 0).then_some(Warning::InvalidReadings(invalid)),
+            self.launches_block.then_some(Warning::BlockingLaunches),
+            is_shared.then_some(Warning::Disturbed),
         ];
-        Measurement {
-            name: candidate.name().to_owned(),
-            mode: settings.mode,
-            net: net_time,
-            raw,
-            floor,
-            interval: nanos(net.low).min(net_time)..=nanos(net.high).max(net_time),
-            confidence: settings.confidence,
-            raw_samples: series.readings().iter().copied().map(nanos).collect(),
-            launches_per_sample: entry.plan.launches,
+        let run = Run {
+            settings: self.sampler.settings,
             stop,
             elapsed: self.sampler.now() - self.began,
-            warnings: warnings.into_iter().flatten().collect(),
-            bytes: candidate.bytes,
-            operations: candidate.operations,
+            warnings: &warnings.into_iter().flatten().collect::<Vec<_>>(),
             simulated: self.sampler.stream.domain().device().simulated,
-        }
+        };
+        let outcomes = self
+            .candidates
+            .iter()
+            .zip(self.entries)
+            .map(|(candidate, entry)| {
+                let name = candidate.name().to_owned();
+                match (entry.measurement(candidate, &self.floor, &run), entry.state) {
+                    (_, State::Failed(error)) => Outcome::Failed(name, error),
+                    (None, _) => Outcome::Failed(name, invalid_readings().into()),
+                    (Some(measurement), _) => Outcome::Timed(Box::new(measurement), entry.readings),
+                }
+            });
+        Comparison::new(outcomes.collect(), run.settings.confidence)
     }
 }
 
-/// The nearest duration; zero for a negative number.
-fn nanos(count: f64) -> Duration {
-    Duration::from_nanos(count.round() as u64)
+/// The time between two markers with nothing between them, and whether launches block.
+///
+/// None of the program's code runs behind this gate. If it keeps timing out all the same, the launch
+/// of the gate itself is waiting for the gate to end.
+fn time_bare_markers<S: Stream>(sampler: &mut Sampler<'_, S>) -> Result<(Option<f64>, bool)> {
+    let mut nothing = Candidate::new("", |_: &S| Ok::<_, Error>(()));
+    let plan = Plan {
+        samples: MAX_LAUNCHES,
+        launches: 1,
+        lead_ins: 1,
+    };
+    for _ in 0..MAX_STALLS {
+        let batch = sampler.batch(&mut nothing, plan, true)?;
+        if !batch.gate_timed_out {
+            return Ok((batch.median(), false));
+        }
+    }
+    Ok((None, true))
+}
+
+/// Hands a candidate's `error` back if the others can go on, and otherwise gives the run's error.
+fn survive<S: Stream, E>(
+    sampler: &mut Sampler<'_, S>,
+    index: usize,
+    name: &str,
+    error: BenchError<E>,
+) -> Result<BenchError<E>, BenchError<E>> {
+    use ErrorKind::{DeviceLost, Interrupted, TimedOut};
+    let cause = match error {
+        BenchError::Timing(cause)
+            if matches!(cause.kind(), DeviceLost | TimedOut | Interrupted) =>
+        {
+            cause
+        }
+        error => match sampler.drain() {
+            Ok(()) => return Ok(error),
+            Err(cause) => cause,
+        },
+    };
+    if cause.kind() == Interrupted {
+        return Err(cause.into());
+    }
+    let error = with_name(cause, name);
+    Err(BenchError::Fatal { index, error })
 }

@@ -1,24 +1,32 @@
 //! Enqueues batches of samples, and reads them back.
+//!
+//! Only the device's time between two markers matters here, so nothing is placed on the host's clock.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::settings::{OPERATION, Settings};
-use super::{BenchError, Candidate, Mode};
-use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp};
-use crate::clock::Clock;
-use crate::recorder::{Placement, Recorder, Role, poll_until};
+use super::error::OPERATION;
+use super::settings::Settings;
+use super::{BenchError, Candidate, Mode, stats};
+use crate::backend::{Elapsed, Error, ErrorKind, Result, Stream, Timestamp, TimingEvent};
 
 /// The most launches, of work and set-up together, that a batch's samples make.
 ///
 /// A device fetches only so far ahead of a gate. On an H100 the last ten launches of a batch read
 /// steadily, and earlier ones 0.5 to 1.5 µs longer, which the floor would not cancel.
-const MAX_LAUNCHES: u32 = 8;
+pub(super) const MAX_LAUNCHES: u32 = 8;
+const MAX_LEAD_INS: u32 = 2;
+/// One marker for the start of a batch, and two for each sample.
+pub(super) const MARKERS: u32 = 1 + 2 * (MAX_LEAD_INS + MAX_LAUNCHES);
 /// How long a batch of several samples may take. Work may be many launches, each of which costs the
 /// host some microseconds, so this keeps a batch below the thousand commands that a driver queues.
-const BATCH_TIME: Duration = Duration::from_millis(1);
+pub(super) const BATCH_TIME: Duration = Duration::from_millis(1);
 /// A pause behind the gate, in which the last commands that were enqueued reach the device.
 const SETTLE: Duration = Duration::from_micros(10);
+/// An idle device starts a batch within microseconds. A shared one takes turns of a millisecond or so.
+const LATE: Duration = Duration::from_micros(200);
+/// A batch that ends this soon is caught by polling alone, since a sleep would overshoot it.
+const POLL_FOR: Duration = Duration::from_micros(250);
+const MAX_SLEEP: Duration = Duration::from_millis(10);
 
 /// The size of a batch.
 #[derive(Clone, Copy, Debug)]
@@ -26,39 +34,33 @@ pub(super) struct Plan {
     pub(super) samples: u32,
     /// Launches in each sample.
     pub(super) launches: u32,
-    /// One more sample goes first and is thrown away, since it finds another kernel's caches.
-    pub(super) lead_in: bool,
+    /// Samples that go first and are thrown away, since they find another kernel's caches.
+    pub(super) lead_ins: u32,
 }
 
 impl Plan {
-    pub(super) const ONE_LAUNCH: Self = Self::single(1);
-
-    pub(super) const fn single(launches: u32) -> Self {
+    pub(super) const fn one_sample(launches: u32) -> Self {
         Self {
             samples: 1,
             launches,
-            lead_in: false,
+            lead_ins: 0,
         }
     }
 
-    /// The launches in each sample, where the slowest candidate takes `cost` a launch.
-    pub(super) fn launches_in(mode: Mode, cost: Duration) -> u32 {
-        match mode {
-            Mode::Warm | Mode::Cold => 1,
-            Mode::BackToBack => times_in_batch(cost).clamp(2, MAX_LAUNCHES),
-        }
-    }
-
-    fn keeps(self, sample: u32) -> bool {
-        sample >= u32::from(self.lead_in)
+    /// The plan for one round. Half of the rounds get a second lead-in, in a pattern that never
+    /// repeats, so that work with a cycle of its own is not always sampled at the same point of it.
+    pub(super) fn in_round(self, round: usize) -> Self {
+        let lead_ins = self.lead_ins * (1 + round.count_ones() % MAX_LEAD_INS);
+        Self { lead_ins, ..self }
     }
 
     fn enqueued_samples(self) -> u32 {
-        self.samples + u32::from(self.lead_in)
+        self.lead_ins + self.samples
     }
 }
 
-fn times_in_batch(cost: Duration) -> u32 {
+/// How many launches that take `cost` each fit a batch.
+pub(super) fn times_in_batch(cost: Duration) -> u32 {
     (BATCH_TIME.as_nanos() / cost.as_nanos().max(1)) as u32
 }
 
@@ -66,40 +68,50 @@ fn times_in_batch(cost: Duration) -> u32 {
 #[derive(Debug, Default)]
 pub(super) struct Batch {
     /// The valid samples, in nanoseconds a launch.
-    pub(super) readings: Vec<f64>,
+    pub(super) samples: Vec<f64>,
     pub(super) invalid: u64,
     pub(super) gate_timed_out: bool,
+    /// The device was seen not to have started the batch, well after the gate opened.
+    pub(super) started_late: bool,
+    /// How long the host waited once all was enqueued.
+    waited: Duration,
 }
 
-pub(super) fn refuse_capture(stream: &impl Stream) -> Result<()> {
-    if stream.is_capturing()? {
-        return Err(Error::new(ErrorKind::Capturing, OPERATION));
+impl Batch {
+    pub(super) fn median(&self) -> Option<f64> {
+        (!self.samples.is_empty()).then(|| stats::median(&self.samples))
     }
-    Ok(())
 }
 
-/// Lives for one measurement, so that markers which a failure left pending go with it.
+/// What a warm-up found.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct WarmUp {
+    /// What a launch takes, on the host and the device together.
+    pub(super) cost: Duration,
+    /// The least median of a batch, in nanoseconds. With no gate, it errs on the long side.
+    pub(super) fastest: f64,
+}
+
+impl WarmUp {
+    pub(super) const NONE: Self = Self {
+        cost: Duration::MAX,
+        fastest: f64::INFINITY,
+    };
+}
+
 pub(super) struct Sampler<'a, S> {
     pub(super) stream: &'a S,
+    pub(super) markers: &'a [Box<dyn TimingEvent>],
     pub(super) settings: Settings,
-    recorder: Recorder<()>,
+    pub(super) is_interrupted: &'a mut dyn FnMut() -> bool,
 }
 
-impl<'a, S: Stream + Clone> Sampler<'a, S> {
-    pub(super) fn new(clock: &Arc<Clock>, stream: &'a S, settings: Settings) -> Self {
-        let (clock, handle) = (Arc::clone(clock), Box::new(stream.clone()));
-        Self {
-            stream,
-            settings,
-            recorder: Recorder::new(clock, handle, EventOptions::MARKER, usize::MAX),
-        }
-    }
-
+impl<S: Stream> Sampler<'_, S> {
     pub(super) fn now(&self) -> Timestamp {
         self.stream.domain().host().now()
     }
 
-    /// The largest batch of work that takes `cost` a launch, on the host and the device together.
+    /// The largest batch of work that takes `cost` a launch.
     pub(super) fn plan<E>(
         &self,
         candidate: &Candidate<'_, S, E>,
@@ -111,32 +123,39 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
             Mode::Cold => 1,
             _ => MAX_LAUNCHES / (launches + u32::from(candidate.setup.is_some())),
         };
-        let samples = room.min(times_in_batch(cost) / launches);
         Plan {
-            samples: samples.max(1),
+            samples: room.min(times_in_batch(cost) / launches).max(1),
             launches,
-            lead_in: true,
+            lead_ins: 1,
         }
     }
 
-    /// Runs `candidate` ungated for `duration`, and returns what a launch costs in all.
+    /// Runs `candidate` with no gate: for `duration`, or for exactly two launches.
     ///
     /// The first launch may load code, which waits for the device and so must not meet a gate.
     pub(super) fn warm_up<E>(
         &mut self,
         candidate: &mut Candidate<'_, S, E>,
-        duration: Duration,
-    ) -> Result<Duration, BenchError<E>> {
-        self.try_out(candidate)?;
-        let began = self.now();
-        self.try_out(candidate)?;
-        let mut cost = self.now() - began;
-        while self.now() - began < duration && !cost.is_zero() {
-            let (plan, before) = (self.plan(candidate, cost, 1), self.now());
-            self.batch(candidate, plan, false)?;
-            cost = cost.min((self.now() - before) / plan.enqueued_samples());
+        duration: Option<Duration>,
+    ) -> Result<WarmUp, BenchError<E>> {
+        let mut plan = Plan::one_sample(1);
+        let first = self.batch(candidate, plan, false)?;
+        let mut fastest = first.median().unwrap_or(f64::INFINITY);
+        if duration.is_some_and(|duration| first.waited >= duration.max(BATCH_TIME)) {
+            let cost = first.waited;
+            return Ok(WarmUp { cost, fastest });
         }
-        Ok(cost)
+        let (began, mut cost) = (self.now(), Duration::MAX);
+        loop {
+            let before = self.now();
+            let batch = self.batch(candidate, plan, false)?;
+            fastest = fastest.min(batch.median().unwrap_or(f64::INFINITY));
+            cost = cost.min((self.now() - before) / plan.enqueued_samples());
+            if first.waited + (self.now() - began) >= duration.unwrap_or_default() {
+                return Ok(WarmUp { cost, fastest });
+            }
+            plan = self.plan(candidate, cost, 1);
+        }
     }
 
     /// Runs one batch to its end.
@@ -146,74 +165,98 @@ impl<'a, S: Stream + Clone> Sampler<'a, S> {
         plan: Plan,
         gated: bool,
     ) -> Result<Batch, BenchError<E>> {
-        let gate = gated.then(|| self.stream.gate(self.settings.gate_limit));
+        self.check_interrupt()?;
+        let batch_start = &*self.markers[0];
+        let pairs = self.markers[1..].as_chunks().0;
+        let pairs = &pairs[..plan.enqueued_samples() as usize];
+
         // An early return or a panic drops the gate, which opens it.
+        let gate = gated.then(|| self.stream.gate(self.settings.gate_limit));
         let gate = gate.transpose()?;
+        self.stream.record(batch_start)?;
         self.stream.spin(SETTLE)?;
-        self.enqueue(candidate, plan)?;
-        if let Some(gate) = &gate {
-            gate.open();
-        }
-        self.stream.synchronize()?;
-        Ok(Batch {
-            gate_timed_out: gate.is_some_and(|gate| gate.timed_out()),
-            ..self.read(plan)?
-        })
-    }
-
-    /// Runs one launch, with none of the driver's waits, which would not return from a hung kernel.
-    fn try_out<E>(&mut self, candidate: &mut Candidate<'_, S, E>) -> Result<(), BenchError<E>> {
-        self.enqueue(candidate, Plan::ONE_LAUNCH)?;
-        self.read(Plan::ONE_LAUNCH)?;
-        Ok(())
-    }
-
-    fn enqueue<E>(
-        &mut self,
-        candidate: &mut Candidate<'_, S, E>,
-        plan: Plan,
-    ) -> Result<(), BenchError<E>> {
-        for sample in 0..plan.enqueued_samples() {
+        for (sample, [start, end]) in (0..).zip(pairs) {
             if let Some(setup) = &mut candidate.setup {
                 setup(self.stream).map_err(BenchError::Work)?;
             }
-            if self.settings.mode == Mode::Cold && plan.keeps(sample) {
+            if self.settings.mode == Mode::Cold && sample >= plan.lead_ins {
                 self.stream.flush_l2()?;
             }
-            self.recorder.mark(Role::START, ())?;
+            self.stream.record(&**start)?;
             for _ in 0..plan.launches {
                 (candidate.work)(self.stream).map_err(BenchError::Work)?;
             }
-            self.recorder.mark(Role::END, ())?;
+            self.stream.record(&**end)?;
         }
-        Ok(self.stream.flush()?)
-    }
+        self.stream.flush()?;
+        if let Some(gate) = &gate {
+            gate.open();
+        }
 
-    fn read(&mut self, plan: Plan) -> Result<Batch> {
-        let mut batch = Batch::default();
-        self.recorder.begin_reading();
-        for sample in 0..plan.enqueued_samples() {
-            match (self.next_marker()?, self.next_marker()?) {
-                _ if !plan.keeps(sample) => {}
-                (Some(start), Some(end)) => {
-                    let nanos = (end.time - start.time).as_nanos() as f64;
-                    batch.readings.push(nanos / f64::from(plan.launches));
-                }
-                _ => batch.invalid += 1,
+        let opened = self.now();
+        let mut batch = Batch {
+            started_late: self.wait(batch_start, opened, 1)? >= LATE,
+            ..Batch::default()
+        };
+        for [_, end] in pairs {
+            self.wait(&**end, opened, plan.launches)?;
+        }
+        batch.waited = self.now() - opened;
+        batch.gate_timed_out = gate.is_some_and(|gate| gate.timed_out());
+        for [start, end] in &pairs[plan.lead_ins as usize..] {
+            match end.elapsed_since(&**start).and_then(Elapsed::to_duration) {
+                Ok(time) => (batch.samples).push(time.as_nanos() as f64 / f64::from(plan.launches)),
+                Err(error) if error.kind() == ErrorKind::InvalidReading => batch.invalid += 1,
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(batch)
     }
 
-    /// Waits for the oldest marker. `None` is an invalid reading.
-    fn next_marker(&mut self) -> Result<Option<Placement>> {
-        let (host, limit) = (self.stream.domain().host(), self.settings.launch_limit);
-        match poll_until(host, limit, || self.recorder.read_next(None)) {
-            Some(((), Ok(placement))) => Ok(Some(placement)),
-            Some(((), Err(error))) if error.kind() == ErrorKind::InvalidReading => Ok(None),
-            Some(((), Err(error))) => Err(error),
-            None => Err(Error::new(ErrorKind::TimedOut, OPERATION)
-                .with_detail(format!("a launch was still running after {limit:?}"))),
+    /// Waits for what a failed batch left on the stream. An error means that the device is lost or hung.
+    pub(super) fn drain(&mut self) -> Result<()> {
+        let marker = &*self.markers[0];
+        self.stream.record(marker)?;
+        self.stream.flush()?;
+        self.wait(marker, self.now(), MAX_LAUNCHES).map(drop)
+    }
+
+    /// Polls `marker`, since the driver's own wait would not return from a hung kernel.
+    ///
+    /// Returns how long after `opened` it was last seen pending, which a slow host cannot lengthen.
+    fn wait(
+        &mut self,
+        marker: &dyn TimingEvent,
+        opened: Timestamp,
+        launches: u32,
+    ) -> Result<Duration> {
+        let limit = self.settings.launch_limit;
+        let deadline = self.now() + limit.saturating_mul(launches);
+        let mut pending_after = Duration::ZERO;
+        loop {
+            let now = self.now();
+            if marker.query()? {
+                return Ok(pending_after);
+            }
+            pending_after = now - opened;
+            if now >= deadline {
+                return Err(Error::new(ErrorKind::TimedOut, OPERATION)
+                    .with_detail(format!("a launch was still running after {limit:?}")));
+            }
+            if pending_after >= MAX_SLEEP {
+                self.check_interrupt()?;
+            }
+            if pending_after >= POLL_FOR {
+                // A share of the wait so far bounds the share by which a sleep overshoots.
+                (self.stream.domain().host()).sleep((pending_after / 16).min(MAX_SLEEP));
+            }
         }
+    }
+
+    fn check_interrupt(&mut self) -> Result<()> {
+        if (self.is_interrupted)() {
+            return Err(Error::new(ErrorKind::Interrupted, OPERATION));
+        }
+        Ok(())
     }
 }

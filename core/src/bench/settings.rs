@@ -1,14 +1,19 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::error::refusal;
+use super::rounds::{Goal, MAX_SAMPLES};
 use super::{Bench, Progress};
-use crate::backend::{Error, ErrorKind, Result};
-
-pub(super) const OPERATION: &str = "run a benchmark";
+use crate::backend::Result;
 
 /// The state in which each sample finds the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "kebab-case")
+)]
 pub enum Mode {
     /// One launch, with the caches as the launch before left them.
     #[default]
@@ -39,6 +44,9 @@ pub(super) struct Settings {
     pub(super) time_limit: Duration,
     pub(super) gate_limit: Duration,
     pub(super) launch_limit: Duration,
+    pub(super) race: bool,
+    fixed_samples: Option<usize>,
+    pub(super) seed: u64,
 }
 
 impl Default for Settings {
@@ -52,6 +60,9 @@ impl Default for Settings {
             time_limit: Duration::from_secs(2),
             gate_limit: Duration::from_millis(100),
             launch_limit: Duration::from_secs(30),
+            race: true,
+            fixed_samples: None,
+            seed: 0,
         }
     }
 }
@@ -66,20 +77,22 @@ impl Settings {
                 "the confidence must be at least 0.5 and below 1"
             } else if !gate_limits.contains(&self.gate_limit) {
                 "the gate's limit must be from 1 ms to 10 s"
+            } else if !(1..=MAX_SAMPLES).contains(&self.fixed_samples.unwrap_or(1)) {
+                "the fixed number of samples must be from 1 to a million"
             } else {
                 return Ok(());
             },
         ))
     }
 
+    pub(super) fn goal(&self) -> Goal {
+        self.fixed_samples.map_or(Goal::Precision, Goal::Fixed)
+    }
+
     /// How far, in nanoseconds, an interval may reach from a time of `nanos` and count as tight.
     pub(super) fn tolerance(&self, nanos: f64) -> f64 {
         (nanos * self.relative_precision).max(self.absolute_precision.as_nanos() as f64)
     }
-}
-
-pub(super) fn refusal(why: &str) -> Error {
-    Error::new(ErrorKind::InvalidArgument, OPERATION).with_detail(why)
 }
 
 /// Settings. One that is out of range is an error of the next measurement.
@@ -107,7 +120,7 @@ impl<S> Bench<S> {
         self
     }
 
-    /// Sets how long each candidate runs untimed at first, in two launches at least. The default is
+    /// Sets how long each candidate runs untimed at first, in one launch at least. The default is
     /// 2 ms; a device that is slow to raise its clocks needs more.
     #[must_use]
     pub fn warm_up(mut self, duration: Duration) -> Self {
@@ -115,8 +128,8 @@ impl<S> Bench<S> {
         self
     }
 
-    /// Begins no further round once sampling has taken this long for each candidate. The default is
-    /// 2 s.
+    /// Begins no further round once sampling has taken this long for each candidate that is still
+    /// being sampled. The default is 2 s.
     #[must_use]
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.settings.time_limit = limit;
@@ -130,18 +143,37 @@ impl<S> Bench<S> {
         self
     }
 
-    /// Gives up on work whose first or second launch has not finished after this long. That launch
-    /// is left running. The default is 30 s.
+    /// Gives up when any launch has not finished after this long. That launch is left running. The
+    /// default is 30 s.
     #[must_use]
     pub fn launch_limit(mut self, limit: Duration) -> Self {
         self.settings.launch_limit = limit;
         self
     }
 
+    /// Sets whether [`compare`](Self::compare) stops sampling a candidate that has clearly lost,
+    /// which it does by default. Without the race, every candidate gets the full precision.
+    #[must_use]
+    pub fn race(mut self, race: bool) -> Self {
+        self.settings.race = race;
+        self
+    }
+
+    /// Fixes the number and order of launches, for work that several processes must launch in
+    /// step, such as a collective. Each candidate gets `count` turns of one sample.
+    ///
+    /// The launches then depend only on this count, the mode, the [`seed`](Self::seed) and the
+    /// number of candidates. The precision, the warm-up, the time limit and the race do not apply.
+    #[must_use]
+    pub fn fixed_samples(mut self, count: usize) -> Self {
+        self.settings.fixed_samples = Some(count);
+        self
+    }
+
     /// Seeds the order of turns. The default is fixed, so a simulated run repeats.
     #[must_use]
     pub fn seed(mut self, seed: u64) -> Self {
-        self.order.seed(seed);
+        self.settings.seed = seed;
         self
     }
 
@@ -149,6 +181,15 @@ impl<S> Bench<S> {
     #[must_use]
     pub fn on_progress(mut self, report: impl FnMut(Progress) + Send + 'static) -> Self {
         self.on_progress = Box::new(report);
+        self
+    }
+
+    /// Ends a measurement with [`Interrupted`](crate::ErrorKind::Interrupted) once `is_interrupted`
+    /// returns true. It is asked before each batch and every 10 ms of a long wait, while no gate is
+    /// closed. Launches that were already enqueued still run.
+    #[must_use]
+    pub fn interrupt_when(mut self, is_interrupted: impl FnMut() -> bool + Send + 'static) -> Self {
+        self.is_interrupted = Box::new(is_interrupted);
         self
     }
 }

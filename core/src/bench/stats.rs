@@ -3,9 +3,12 @@
 //! Each of `n` independent values lies below the true median with probability ½. So the `k`th
 //! smallest and the `k`th largest fail to enclose it with a *risk* of `2 P(Binomial(n, ½) < k)`.
 
+/// Fewer values give no interval at any risk.
+const FEWEST_VALUES: usize = 5;
+
 /// A median with its confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Estimate {
+pub(super) struct Median {
     pub(super) value: f64,
     pub(super) low: f64,
     pub(super) high: f64,
@@ -13,15 +16,23 @@ pub(super) struct Estimate {
     pub(super) is_confident: bool,
 }
 
-impl Estimate {
-    pub(super) fn of_median(mut values: Vec<f64>, risk: f64) -> Self {
+impl Median {
+    /// The median, with the sign test's interval. Where there are too few values for that, it has
+    /// Student's, widened to their whole range and by the `tick` that they come in.
+    pub(super) fn plain(mut values: Vec<f64>, risk: f64, tick: f64) -> Self {
         values.sort_by(f64::total_cmp);
-        let rank = rank(values.len(), risk);
+        let (count, rank) = (values.len(), rank(values.len(), risk));
+        let (mut low, mut high) = (values[rank.max(1) - 1], values[count - rank.max(1)]);
+        if rank == 0 && count >= FEWEST_VALUES {
+            let (mean, squares) = mean_and_squares(&values);
+            let reach = student_reach(squares, count, risk) + tick;
+            (low, high) = (low.min(mean - reach), high.max(mean + reach));
+        }
         Self {
             value: middle(&values),
-            low: values[rank.max(1) - 1],
-            high: values[values.len() - rank.max(1)],
-            is_confident: rank > 0,
+            low,
+            high,
+            is_confident: rank > 0 || count >= FEWEST_VALUES,
         }
     }
 
@@ -29,20 +40,16 @@ impl Estimate {
     ///
     /// A device's readings cluster on a few levels. A plain median that falls between two jumps from
     /// one to the other, and takes hundreds of rounds to pin down. This one moves smoothly.
-    pub(super) fn of_smooth_median(mut values: Vec<f64>, risk: f64) -> Self {
+    pub(super) fn smooth(mut values: Vec<f64>, risk: f64, tick: f64) -> Self {
         if values.len() < fewest_for_interval(risk) {
-            return Self::of_median(values, risk);
+            return Self::plain(values, risk, tick);
         }
-        let (count, value) = (values.len() as f64, smooth_median(&mut values));
-        let cut = values.len() / 4;
+        let (value, cut) = (smooth_median(&mut values), values.len() / 4);
         let (least, most) = (values[cut], values[values.len() - 1 - cut]);
-        let winsorized = || values.iter().map(|each| each.clamp(least, most));
-        let mean = winsorized().sum::<f64>() / count;
-        let squares = winsorized().map(|each| (each - mean).powi(2)).sum::<f64>();
-        let kept = (values.len() - 2 * cut) as f64;
-        let standard_error = (squares / (kept * (kept - 1.0))).sqrt();
+        let winsorized: Vec<_> = values.iter().map(|each| each.clamp(least, most)).collect();
+        let (_, squares) = mean_and_squares(&winsorized);
         // Half of the risk is kept back, since sampling stops when the interval happens to be tight.
-        let reach = standard_error * distrs::StudentsT::ppf(1.0 - risk / 4.0, kept - 1.0);
+        let reach = student_reach(squares, values.len() - 2 * cut, risk / 2.0);
         Self {
             value,
             low: value - reach,
@@ -55,6 +62,19 @@ impl Estimate {
     pub(super) fn reach(&self) -> f64 {
         (self.value - self.low).max(self.high - self.value)
     }
+}
+
+/// The mean, and the sum of the squared distances from it.
+fn mean_and_squares(values: &[f64]) -> (f64, f64) {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    (mean, values.iter().map(|each| (each - mean).powi(2)).sum())
+}
+
+/// Half the width of Student's interval for the mean of `count` values.
+fn student_reach(squares: f64, count: usize, risk: f64) -> f64 {
+    let count = count as f64;
+    let standard_error = (squares / (count * (count - 1.0))).sqrt();
+    -standard_error * distrs::StudentsT::ppf(risk / 2.0, count - 1.0)
 }
 
 /// The largest `k` whose interval keeps within `risk`, or zero if none does.
@@ -71,7 +91,7 @@ fn rank(count: usize, risk: f64) -> usize {
 }
 
 /// The fewest values that give an interval at a positive `risk`.
-pub(super) fn fewest_for_interval(risk: f64) -> usize {
+fn fewest_for_interval(risk: f64) -> usize {
     (2.0 / risk).log2().floor() as usize + 1
 }
 
@@ -125,7 +145,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let holds = (0..2_000).filter(|_| {
             let values = (0..17).map(|_| -(1.0 - rng.f64()).ln()).collect();
-            let Estimate { low, high, .. } = Estimate::of_median(values, 0.05);
+            let Median { low, high, .. } = Median::plain(values, 0.05, 0.0);
             (low..=high).contains(&std::f64::consts::LN_2)
         });
         // With 17 values the exact share is 95.1%.
@@ -141,14 +161,22 @@ mod tests {
             level => f64::from(level % 2) * 170.0 - 85.0 + (rng.f64() - 0.5) * 64.0,
         };
         let estimates: Vec<_> = (0..2_000)
-            .map(|_| Estimate::of_smooth_median((0..100).map(|_| reading()).collect(), 0.05))
+            .map(|_| Median::smooth((0..100).map(|_| reading()).collect(), 0.05, 0.0))
             .collect();
         let holds = estimates
             .iter()
             .filter(|estimate| (estimate.low..=estimate.high).contains(&0.0));
         assert!((1_920..=1_980).contains(&holds.count()));
         assert!(estimates.iter().all(|estimate| estimate.reach() < 50.0));
-        assert!(Estimate::of_median((0..100).map(|_| reading()).collect(), 0.05).reach() > 50.0);
+        assert!(Median::plain((0..100).map(|_| reading()).collect(), 0.05, 0.0).reach() > 50.0);
+    }
+
+    #[test]
+    fn a_few_values_give_students_interval() {
+        let five = Median::plain(vec![8.0, 9.0, 10.0, 11.0, 12.0], 0.01, 1.0);
+        // The standard error is √0.5, and Student's t for 4 degrees of freedom is 4.604.
+        assert!(five.is_confident && (five.reach() - 4.256).abs() < 1e-3);
+        assert!(!Median::plain(vec![10.0; 4], 0.01, 1.0).is_confident);
     }
 
     #[test]
