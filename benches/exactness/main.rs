@@ -1,4 +1,6 @@
-//! Durations and placement over 70 s on a real GPU, beside a timer with one base event.
+//! Durations and placement on a real GPU, beside a timer with one base event.
+//!
+//! It runs for 70 s, or for `EXACTNESS_SECONDS`.
 
 #[path = "../support/driver.rs"]
 mod driver;
@@ -16,7 +18,6 @@ use crate::driver::BareEvent;
 use crate::oracle::Oracle;
 use crate::report::{Outcome, Report, median, quantile};
 
-const UPTIME: Duration = Duration::from_secs(70);
 const KERNEL: Duration = Duration::from_micros(10);
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -121,7 +122,7 @@ fn report_durations(report: &mut Report, early: &[Vec<f64>; 2], late: &[Vec<f64>
         .enumerate()
     {
         let (early, late) = (&early[index], &late[index]);
-        for (when, micros) in [("at start-up", early), ("after 70 s", late)] {
+        for (when, micros) in [("at start-up", early), ("at the end", late)] {
             let cells = [
                 ("µs median", median(micros), None),
                 ("µs spread", spread(micros), None),
@@ -183,6 +184,7 @@ fn report_placements(report: &mut Report, placements: &[Placement]) -> usize {
 }
 
 fn main() -> Outcome {
+    let seconds = std::env::var("EXACTNESS_SECONDS").map_or(Ok(70), |text| text.parse())?;
     let (context, card) = driver::open()?;
     let _current = context.enter()?;
     let mut report = Report::new(card);
@@ -207,7 +209,7 @@ fn main() -> Outcome {
     let began = Instant::now();
     let early = timers.durations()?;
     let mut placements = Vec::new();
-    while began.elapsed() < UPTIME {
+    while began.elapsed().as_secs() < seconds {
         placements.push(timers.placement(&oracle)?);
         // From 1 to 250 ms, so that bases of every age are met.
         std::thread::sleep(
