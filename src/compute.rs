@@ -23,7 +23,7 @@
 //! # Ok::<(), gputick::Error>(())
 //! ```
 
-pub use gputick_driver::{DeviceBuffer, HostBuffer, Kernel, LaunchShape, Module, OnGpu};
+pub use gputick_driver::{DeviceBuffer, GpuGraph, HostBuffer, Kernel, LaunchShape, Module, OnGpu};
 use gputick_driver::{GpuContext, GpuStream};
 
 use crate::{AnyContext, AnyStream, Context, DeviceInfo, Error, ErrorKind, Result, Stream};

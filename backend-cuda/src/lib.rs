@@ -17,6 +17,8 @@
 //! | A destroyed context's handles crash once another context is made | Checks the context's id before a drop or a query, and before every call on a raw handle's |
 //! | Loading a module waits for the device, and so does the occasional new stream | Nothing: make streams, and use an ability once, before the device is busy |
 //! | A green context's stream takes the primary context's events | Counts it as the primary context's, from CUDA 12.5 |
+//! | A graph that allocates cannot be copied, or lose an edge | Refuses the copy, and leaves the edge |
+//! | Programmatic edges need compute capability 9 and CUDA 12.3 | Gives stamps such edges where it can |
 //! | A forked child cannot use the driver | Fails with `Forked`, without calling it |
 //!
 //! The backend has run on an H100 and an H200, with driver 580.
@@ -25,6 +27,7 @@
 //! [`Stream::is_capturing`](gputick_core::Stream::is_capturing) first.
 
 mod attach;
+mod graph;
 mod kernels;
 mod table;
 mod vendor;
@@ -34,7 +37,9 @@ pub use attach::{CudaContext, CudaDevice, CudaEvent, CudaStream};
 pub use cudarc;
 #[cfg(feature = "linked")]
 pub use cust;
-pub use gputick_driver::{DeviceBuffer, Entered, HostBuffer, Kernel, LaunchShape, Module};
+pub use gputick_driver::{
+    DeviceBuffer, Entered, GpuGraph, HostBuffer, Kernel, LaunchShape, Module,
+};
 
 /// The types of the driver's handles: cust's if it is built in, and otherwise plain pointers. Code
 /// that converts them with `cast` compiles either way.

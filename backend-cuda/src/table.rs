@@ -2,7 +2,11 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use gputick_driver::{RawContext, RawEvent, RawFunction, RawModule, RawStream, Status};
+use gputick_driver::{
+    RawContext, RawEvent, RawFunction, RawGraph, RawModule, RawNode, RawStream, Status,
+};
+
+use crate::graph::{CopyParameters, KernelParameters, MemsetParameters};
 
 gputick_driver::table! {
     bindings cust::sys {
@@ -56,6 +60,31 @@ gputick_driver::table! {
 
     shared optional {
         event_elapsed = cuEventElapsedTime_v2 since 12_080;
+
+        capture_begin = cuStreamBeginCapture_v2 since 12_000;
+        capture_end = cuStreamEndCapture since 12_000;
+        capture_info = cuStreamGetCaptureInfo_v2 since 12_000;
+        graph_nodes = cuGraphGetNodes since 12_000;
+        graph_clone = cuGraphClone since 12_000;
+        graph_destroy = cuGraphDestroy since 12_000;
+        graph_instantiate = cuGraphInstantiateWithFlags since 12_000;
+        graph_launch = cuGraphLaunch since 12_000;
+        executable_update = cuGraphExecUpdate since 12_000;
+        executable_destroy = cuGraphExecDestroy since 12_000;
+        node_inputs = cuGraphNodeGetDependencies since 12_000;
+        node_child_graph = cuGraphChildGraphNodeGetGraph since 12_000;
+        node_destroy = cuGraphDestroyNode since 12_000;
+        add_edges = cuGraphAddDependencies since 12_000;
+        remove_edges = cuGraphRemoveDependencies since 12_000;
+        user_object_create = cuUserObjectCreate since 12_000;
+        user_object_release = cuUserObjectRelease since 12_000;
+        graph_retain = cuGraphRetainUserObject since 12_000;
+
+        capture_info_with_data = cuStreamGetCaptureInfo_v3 since 12_030;
+        node_inputs_with_data = cuGraphNodeGetDependencies_v2 since 12_030;
+        add_edges_with_data = cuGraphAddDependencies_v2 since 12_030;
+        remove_edges_with_data = cuGraphRemoveDependencies_v2 since 12_030;
+        launch_with_attributes = cuLaunchKernelEx since 12_030;
     }
 
     own {
@@ -77,6 +106,16 @@ gputick_driver::table! {
     }
 
     own optional {
+        cuGraphNodeGetType(node: RawNode, kind: *mut c_int) since 12_000;
+        cuGraphKernelNodeGetParams_v2(node: RawNode, parameters: *mut KernelParameters) since 12_000;
+        cuGraphMemcpyNodeGetParams(node: RawNode, parameters: *mut CopyParameters) since 12_000;
+        cuGraphMemsetNodeGetParams(node: RawNode, parameters: *mut MemsetParameters) since 12_000;
+        cuGraphAddKernelNode_v2(
+            node: *mut RawNode, graph: RawGraph, inputs: *const RawNode, count: usize,
+            parameters: *const KernelParameters
+        ) since 12_000;
+        cuKernelGetName(name: *mut *const c_char, kernel: *mut c_void) since 12_030;
+
         cuCtxGetId(context: RawContext, id: *mut u64) since 12_000;
         cuFuncGetName(name: *mut *const c_char, function: RawFunction) since 12_030;
         cuFuncGetParamInfo(function: RawFunction, index: usize, offset: *mut usize, size: *mut usize) since 12_040;

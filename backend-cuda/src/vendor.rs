@@ -7,8 +7,9 @@ use std::time::Duration;
 use gputick_core::backend::Quirks;
 use gputick_core::{Error, ErrorKind, EventOptions, Result};
 use gputick_driver::{
-    Calls, Description, GpuContext, GpuDevice, GpuEvent, Library, LoadedModule, ModuleImage, Owner,
-    RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor, output, relaxed,
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GraphVendor, Library, LoadedModule,
+    ModuleImage, Owner, RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor,
+    output, relaxed,
 };
 
 use crate::kernels;
@@ -249,6 +250,10 @@ unsafe impl Vendor for Cuda {
 
     fn ability_source(&self) -> &'static str {
         include_str!("abilities.ptx")
+    }
+
+    fn graphs(&self) -> Option<&dyn GraphVendor> {
+        self.own().cuGraphAddKernelNode_v2.is_some().then_some(self)
     }
 
     unsafe fn load_module(&self, context: &GpuContext, image: ModuleImage) -> Result<LoadedModule> {

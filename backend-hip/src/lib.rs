@@ -34,7 +34,7 @@ mod table;
 mod vendor;
 
 use gputick_core::Result;
-pub use gputick_driver::{DeviceBuffer, Entered, HostBuffer, Kernel, LaunchShape, Module};
+pub use gputick_driver::{DeviceBuffer, Entered, GpuGraph, HostBuffer, Kernel, LaunchShape, Module};
 #[cfg(feature = "linked")]
 pub use hip_runtime_sys as sys;
 

@@ -2,6 +2,8 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
+use crate::{EdgeData, LaunchConfig};
+
 macro_rules! raw_handles {
     ($($Name:ident: $what:literal,)*) => {$(
         #[doc = concat!("The driver's handle for ", $what, ".")]
@@ -22,6 +24,10 @@ raw_handles! {
     RawEvent: "an event",
     RawModule: "a module",
     RawFunction: "a kernel",
+    RawGraph: "a graph",
+    RawNode: "a node of a graph",
+    RawExecutable: "a graph that is ready to launch",
+    RawUserObject: "an object that graphs keep alive",
 }
 
 impl RawStream {
@@ -76,5 +82,49 @@ crate::calls! {
         host_device_address(address: *mut u64, memory: *mut c_void, flags: c_uint);
         upload(to: u64, from: *const c_void, bytes: usize, stream: RawStream);
         download(to: *mut c_void, from: u64, bytes: usize, stream: RawStream);
+
+        capture_begin(stream: RawStream, mode: c_int);
+        capture_end(stream: RawStream, graph: *mut RawGraph);
+        capture_info(
+            stream: RawStream, status: *mut c_int, id: *mut u64, graph: *mut RawGraph,
+            frontier: *mut *const RawNode, count: *mut usize
+        );
+        graph_nodes(graph: RawGraph, nodes: *mut RawNode, count: *mut usize);
+        graph_clone(copy: *mut RawGraph, graph: RawGraph);
+        graph_destroy(graph: RawGraph);
+        graph_instantiate(executable: *mut RawExecutable, graph: RawGraph, flags: u64);
+        graph_launch(executable: RawExecutable, stream: RawStream);
+        executable_update(
+            executable: RawExecutable, graph: RawGraph, culprit: *mut RawNode, reason: *mut c_int
+        );
+        executable_destroy(executable: RawExecutable);
+        node_inputs(node: RawNode, inputs: *mut RawNode, count: *mut usize);
+        node_child_graph(node: RawNode, graph: *mut RawGraph);
+        node_destroy(node: RawNode);
+        add_edges(graph: RawGraph, from: *const RawNode, to: *const RawNode, count: usize);
+        remove_edges(graph: RawGraph, from: *const RawNode, to: *const RawNode, count: usize);
+        user_object_create(
+            object: *mut RawUserObject, data: *mut c_void,
+            destructor: unsafe extern "C" fn(*mut c_void), references: c_uint, flags: c_uint
+        );
+        user_object_release(object: RawUserObject, references: c_uint);
+        graph_retain(graph: RawGraph, object: RawUserObject, references: c_uint, flags: c_uint);
+
+        // For programmatic edges, which only CUDA has.
+        capture_info_with_data(
+            stream: RawStream, status: *mut c_int, id: *mut u64, graph: *mut RawGraph,
+            frontier: *mut *const RawNode, data: *mut *const EdgeData, count: *mut usize
+        );
+        node_inputs_with_data(node: RawNode, inputs: *mut RawNode, data: *mut EdgeData, count: *mut usize);
+        add_edges_with_data(
+            graph: RawGraph, from: *const RawNode, to: *const RawNode, data: *const EdgeData, count: usize
+        );
+        remove_edges_with_data(
+            graph: RawGraph, from: *const RawNode, to: *const RawNode, data: *const EdgeData, count: usize
+        );
+        launch_with_attributes(
+            config: *const LaunchConfig, function: RawFunction,
+            arguments: *mut *mut c_void, extra: *mut *mut c_void
+        );
     }
 }

@@ -60,6 +60,7 @@ macro_rules! handles {
             use std::sync::Arc;
             use std::time::Duration;
 
+            use gputick_core::backend::graph::GraphStream;
             use gputick_core::backend::{ClockDomain, EventState, Gate};
             use gputick_core::{DeviceInfo, Elapsed, EventOptions, Result, TimingEvent};
             use $crate::{GpuContext, GpuEvent, GpuStream, OnGpu, Owner, RawEvent, RawStream};
@@ -246,6 +247,10 @@ macro_rules! handles {
 
                 fn flush_l2(&self) -> Result<()> {
                     self.gpu.flush_l2()
+                }
+
+                fn graphs(&self) -> Result<Box<dyn GraphStream>> {
+                    self.gpu.graphs()
                 }
             }
 

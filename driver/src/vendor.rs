@@ -6,8 +6,8 @@ use gputick_core::backend::Process;
 use gputick_core::{Error, EventOptions, Result};
 
 use crate::{
-    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, LoadedModule, ModuleImage,
-    RawContext, RawEvent, RawFunction, RawStream, Status,
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, GraphVendor, LoadedModule,
+    ModuleImage, RawContext, RawEvent, RawFunction, RawStream, Status,
 };
 
 /// A started driver: its calls, and all that it does differently from the other vendor's.
@@ -103,6 +103,11 @@ pub unsafe trait Vendor: Debug + Send + Sync + 'static {
     /// | `gputick_gate(slot, ticket, ticks)` | Runs until the `u64` at `slot` is at least `ticket`. If that takes longer than `ticks`, it stores `ticket` in the next `u64` and ends. |
     /// | `gputick_flush(address)` | Thread `i` reads the `i`th 16 bytes. Writing would leave dirty lines, and the next kernel would pay for their write-back. |
     fn ability_source(&self) -> &'static str;
+
+    /// Its part in timing graphs, on a driver that has the calls.
+    fn graphs(&self) -> Option<&dyn GraphVendor> {
+        None
+    }
 
     /// Loads an image, and compiles it first if it is source text.
     ///

@@ -1,0 +1,212 @@
+//! Captures, launches and stamps on a stream.
+
+use std::any::Any;
+use std::ffi::{c_int, c_uint};
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use gputick_core::backend::graph::{
+    Capture, Executable, Graph, GraphStream, NodeId, Stamp, StampLog,
+};
+use gputick_core::{Error, ErrorKind, Result};
+
+use super::{GpuExecutable, GpuGraph, Stamps, edges, graph_vendor, keep};
+use crate::{GpuStream, LaunchShape, Owner, RawGraph, RawNode, RawStream, Status};
+
+const LOOK: &str = "look at a capture";
+const ONE_THREAD: LaunchShape = LaunchShape::linear(1, 1);
+
+/// CUDA's `CUlaunchConfig`.
+#[derive(Debug)]
+#[repr(C)]
+pub struct LaunchConfig {
+    grid_and_block: [c_uint; 6],
+    shared_bytes: c_uint,
+    stream: RawStream,
+    attributes: *const LaunchAttribute,
+    attribute_count: c_uint,
+}
+
+/// CUDA's `CUlaunchAttribute`.
+#[repr(C)]
+struct LaunchAttribute {
+    id: c_int,
+    value: [u64; 8],
+}
+
+const ALLOW_PROGRAMMATIC_EDGE: LaunchAttribute = LaunchAttribute {
+    id: 6,
+    value: [1, 0, 0, 0, 0, 0, 0, 0],
+};
+
+/// An unbroken capture, as one of its streams sees it.
+struct RawCapture {
+    id: u64,
+    graph: RawGraph,
+    frontier: Vec<RawNode>,
+}
+
+impl GpuStream {
+    /// As [`Stream::graphs`](gputick_core::Stream::graphs).
+    ///
+    /// # Errors
+    /// [`Unsupported`](ErrorKind::Unsupported) on a driver that lacks the calls.
+    pub fn graphs(&self) -> Result<Box<dyn GraphStream>> {
+        graph_vendor(self.context())?;
+        Ok(Box::new(self.clone()))
+    }
+
+    fn raw_capture(&self) -> Result<Option<RawCapture>> {
+        const ACTIVE: c_int = 1;
+        let (mut state, mut id, mut graph) = (0, 0, RawGraph::default());
+        let (mut nodes, mut data, mut count) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the stream is live, and the outputs are valid.
+        let asked = self.call(LOOK, |calls, raw| unsafe {
+            let (state, id, graph) = (&raw mut state, &raw mut id, &raw mut graph);
+            let (nodes, data, count) = (&raw mut nodes, &raw mut data, &raw mut count);
+            match calls.capture_info_with_data(raw, state, id, graph, nodes, data, count) {
+                Status::NOT_SUPPORTED => calls.capture_info(raw, state, id, graph, nodes, count),
+                status => status,
+            }
+        });
+        // The legacy stream answers so while another captures.
+        if !asked
+            .as_ref()
+            .is_err_and(|it| it.kind() == ErrorKind::Capturing)
+        {
+            asked?;
+        }
+        Ok((state == ACTIVE).then(|| RawCapture {
+            id,
+            graph,
+            frontier: match count {
+                0 => Vec::new(),
+                // SAFETY: the driver's array is that long, and lasts until the stream's next call.
+                _ => unsafe { slice::from_raw_parts(nodes, count) }.to_vec(),
+            },
+        }))
+    }
+
+    fn active_capture(&self) -> Result<RawCapture> {
+        let missing = Error::new(ErrorKind::InvalidArgument, LOOK);
+        self.raw_capture()?
+            .ok_or_else(|| missing.with_detail("the stream is not capturing"))
+    }
+}
+
+impl GraphStream for GpuStream {
+    fn begin_capture(&self) -> Result<()> {
+        const THREAD_LOCAL: c_int = 1;
+        // SAFETY: the stream is live.
+        self.call("begin a capture", |calls, raw| unsafe {
+            calls.capture_begin(raw, THREAD_LOCAL)
+        })
+    }
+
+    fn end_capture(&self) -> Result<Box<dyn Graph>> {
+        let mut graph = RawGraph::default();
+        // SAFETY: the stream is live, and the output is valid.
+        self.call("end a capture", |calls, raw| unsafe {
+            calls.capture_end(raw, &raw mut graph)
+        })?;
+        Ok(Box::new(GpuGraph::new(self.context(), graph, true)))
+    }
+
+    fn capture(&self) -> Result<Option<Capture>> {
+        let Some(RawCapture {
+            id,
+            graph,
+            frontier,
+        }) = self.raw_capture()?
+        else {
+            return Ok(None);
+        };
+        let (context, vendor) = (self.context(), graph_vendor(self.context())?);
+        // SAFETY: the graph and its nodes live while the capture does, and the output is valid.
+        unsafe {
+            let describe = |node: RawNode| Ok((node.id(), vendor.node_kind(context, node)?));
+            Ok(Some(Capture {
+                id,
+                graph: graph.0.addr() as u64,
+                node_count: context.create(LOOK, |calls, out| {
+                    calls.graph_nodes(graph, ptr::null_mut(), out)
+                })?,
+                frontier: frontier.into_iter().map(describe).collect::<Result<_>>()?,
+            }))
+        }
+    }
+
+    fn chain_length(&self, since: Option<NodeId>) -> Result<Option<usize>> {
+        let (mut behind, mut length) = (self.active_capture()?.frontier, 0);
+        loop {
+            let inputs = match behind[..] {
+                [] => return Ok(since.is_none().then_some(length)),
+                [node] if since == Some(node.id()) => return Ok(Some(length)),
+                // SAFETY: the node lives while the capture does.
+                [node] => unsafe { edges::inputs(self.context(), node) }?,
+                _ => return Ok(None),
+            };
+            behind = inputs.into_iter().map(|(input, _)| input).collect();
+            length += 1;
+        }
+    }
+
+    fn keep_with_capture(&self, owner: Owner) -> Result<()> {
+        // SAFETY: the graph lives while the capture does.
+        unsafe { keep(self.context(), self.active_capture()?.graph, owner) }
+    }
+
+    fn launch(&self, executable: &dyn Executable) -> Result<()> {
+        const OPERATION: &str = "launch a graph";
+        let executable = (executable as &dyn Any).downcast_ref::<GpuExecutable>();
+        let executable = executable.ok_or(Error::new(ErrorKind::WrongBackend, OPERATION))?;
+        self.context().check_same(&executable.context, OPERATION)?;
+        // SAFETY: the executable and the stream are live. Whoever captured or lent the graph
+        // vouched for its work.
+        self.call(OPERATION, |calls, raw| unsafe {
+            calls.graph_launch(*executable.raw.lock(), raw)
+        })
+    }
+
+    fn stamp_log(&self) -> Result<Arc<StampLog>> {
+        Ok(Arc::clone(&Stamps::of(self.context())?.log))
+    }
+
+    fn stamp(&self, stamp: Stamp) -> Result<()> {
+        let context = self.context();
+        let stamps = Stamps::of(context)?;
+        let mut words = stamps.arguments(stamp)?;
+        if !graph_vendor(context)?.has_programmatic_edges(context.device()) {
+            // SAFETY: these are the kernel's arguments.
+            return unsafe { self.launch_with_words(stamps.stamp, ONE_THREAD, words) };
+        }
+        let mut arguments = words.each_mut().map(|word| ptr::from_mut(word).cast());
+        let config = LaunchConfig {
+            grid_and_block: [1; 6],
+            shared_bytes: 0,
+            stream: self.as_raw(),
+            attributes: &ALLOW_PROGRAMMATIC_EDGE,
+            attribute_count: 1,
+        };
+        // SAFETY: the stream is live, and these are the kernel's arguments.
+        context.run("launch a stamp", |calls| unsafe {
+            let arguments = arguments.as_mut_ptr();
+            calls.launch_with_attributes(
+                &raw const config,
+                stamps.stamp,
+                arguments,
+                ptr::null_mut(),
+            )
+        })
+    }
+
+    fn read_clock(&self) -> Result<()> {
+        let stamps = Stamps::of(self.context())?;
+        // SAFETY: the kernel writes only the log's header.
+        unsafe { self.launch_with_words(stamps.read_clock, ONE_THREAD, [stamps.log_address]) }
+    }
+
+    fn create_stream(&self) -> Result<Box<dyn GraphStream>> {
+        Self::create(self.context(), true)?.graphs()
+    }
+}
