@@ -55,7 +55,7 @@ pub struct Config {
     pub abilities: Abilities,
     /// The size of each context's log of stamps.
     pub stamp_log: StampLayout,
-    /// Whether the backend declares that its clock can be tied to the host's.
+    /// Whether the backend declares that its clock can be calibrated against the host's.
     pub ties_to_host: bool,
     /// Whether commands stay on the host until their stream is flushed or waited for.
     pub batches: bool,
@@ -113,7 +113,7 @@ impl Config {
         }
     }
 
-    /// A backend that cannot tie its clock to the host's.
+    /// A backend whose clock cannot be calibrated against the host's.
     pub fn no_host_tie() -> Self {
         Self {
             ties_to_host: false,

@@ -53,6 +53,25 @@ fn a_sound_machine_whose_host_is_often_held_up_fails_nothing() {
 }
 
 #[test]
+fn a_slewed_host_and_event_times_that_jump_fail_nothing() {
+    let jumping = Config {
+        jitter: Duration::from_micros(4),
+        ..Config::hip()
+    };
+    for config in [Config::cuda(), jumping] {
+        for ppm in [0.0, 1_000.0, -83_333.0, 83_333.0] {
+            let simulator = Simulator::new(config.clone());
+            simulator.slew_host(ppm);
+            let report = suite(&simulator.devices()).run();
+            assert!(report.passed(), "{ppm} ppm\n{report}");
+            let drift = finding(&report, "drift");
+            assert_eq!(drift.status, Status::Pass, "{report}");
+            assert_eq!(drift.detail.contains("NTP"), ppm != 0.0, "{report}");
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_checked_is_skipped() {
     let simulator = Simulator::new(Config {
         devices: 1,

@@ -20,16 +20,16 @@ pub struct Quirks {
     /// Whether event times speed up and slow down with the host's clock when NTP slews that, as
     /// they do if the driver converts them to host time. A device's own counter does not.
     pub follows_slew: bool,
-    /// Whether an event on an idle stream completes promptly, which ties the device's clock to the
-    /// host's. Where it does not, times are placed from the host's enqueue times, and marked so.
+    /// Whether an event on an idle stream completes promptly, so that the device's clock can be
+    /// calibrated against the host's. Where it does not, times are placed from the host's enqueue
+    /// times, and marked so.
     pub ties_to_host: bool,
     /// Whether enqueued work may wait on the host until [`Stream::flush`](super::Stream::flush).
     pub batches: bool,
 }
 
 impl Quirks {
-    /// A backend whose events read a counter with the given tick, that ties to the host and does not
-    /// batch.
+    /// A well-behaved backend, whose events read a counter that steps by `tick`.
     pub const fn new(tick: Duration) -> Self {
         Self {
             tick,

@@ -85,6 +85,8 @@ pub(super) struct Rig<'a, C: Context> {
     /// Every device, this one too.
     pub(super) units: &'a [Unit<C>],
     pub(super) hooks: &'a Hooks<'a, C>,
+    /// The host's clock and its unslewed one, when the suite began.
+    began: (Timestamp, Timestamp),
 }
 
 /// Work that was surely still running when some calls returned, from [`Rig::while_busy`].
@@ -105,7 +107,13 @@ impl Busy {
 
 impl<'a, C: Context> Rig<'a, C> {
     pub(super) fn new(unit: &'a Unit<C>, units: &'a [Unit<C>], hooks: &'a Hooks<'a, C>) -> Self {
-        Self { unit, units, hooks }
+        let host = unit.context.domain().host();
+        Self {
+            unit,
+            units,
+            hooks,
+            began: (host.now(), host.unslewed()),
+        }
     }
 
     pub(super) fn device(&self) -> &DeviceInfo {
@@ -122,6 +130,21 @@ impl<'a, C: Context> Rig<'a, C> {
 
     pub(super) fn now(&self) -> Timestamp {
         self.host().now()
+    }
+
+    /// The share by which NTP has sped the host's clock up since the suite began.
+    pub(super) fn slew(&self) -> f64 {
+        let (slewed, unslewed) = (self.now(), self.host().unslewed());
+        let [slewed, unslewed] = [slewed - self.began.0, unslewed - self.began.1];
+        let share =
+            (slewed.as_secs_f64() - unslewed.as_secs_f64()) / unslewed.as_secs_f64().max(1e-9);
+        // Linux allows no more, so the rest is a delay between the two readings.
+        share.clamp(-0.1, 0.1)
+    }
+
+    /// The most by which the backend declares that a reading between two events can jump.
+    pub(super) fn jump(&self) -> Duration {
+        2 * self.context().domain().quirks().jitter
     }
 
     /// The step that the backend declares for its clock.
@@ -215,9 +238,11 @@ impl<'a, C: Context> Rig<'a, C> {
         length.saturating_sub(self.slack(length))
     }
 
-    /// By how much two honest readings of `length` may differ, through drift and coarse clocks.
+    /// By how much two honest readings of `length` may differ, through drift, slewing and coarse
+    /// clocks.
     pub(super) fn slack(&self, length: Duration) -> Duration {
-        length / 500 + 2 * self.tick() + Duration::from_micros(2)
+        let of_rates = length.mul_f64(0.002 + 1.1 * self.slew().abs());
+        of_rates + 2 * self.tick() + self.jump() + Duration::from_micros(2)
     }
 
     /// Runs `calls`, and fails the check if they change the thread's current device or context.
@@ -261,12 +286,13 @@ pub(super) fn work_if_able(stream: &impl Stream, length: Duration) -> Result<()>
 /// The device's time between two completed events that are in order.
 pub(super) fn between(earlier: &impl TimingEvent, later: &impl TimingEvent) -> Outcome<Duration> {
     let nanos = later.elapsed_since(earlier)?.as_nanos();
+    let jitter = later.state().domain().quirks().jitter;
     ensure!(
-        nanos >= 0,
+        nanos >= -2 * jitter.as_nanos() as i64,
         "an event was stamped {} ns before one that it followed",
         -nanos
     );
-    Ok(Duration::from_nanos(nanos as u64))
+    Ok(Duration::from_nanos(nanos.max(0) as u64))
 }
 
 /// Waits for exactly `N` spans, and gives them in the order in which they began.

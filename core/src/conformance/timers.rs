@@ -1,4 +1,4 @@
-//! The quality of a device's clock, and of its tie to the host's.
+//! The quality of a device's clock, and of its calibration against the host's.
 
 use std::time::Duration;
 
@@ -91,7 +91,7 @@ fn marker_cost<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     Ok(costs)
 }
 
-/// An event, and host times between which it was stamped.
+/// An event, and times between which it was stamped, on the host clock that it keeps pace with.
 struct Bracket<E> {
     event: E,
     opened: Timestamp,
@@ -102,15 +102,22 @@ fn narrowest_bracket<C: Context>(
     rig: &Rig<'_, C>,
     stream: &C::Stream,
 ) -> Result<Bracket<C::Event>> {
+    let now = || {
+        if rig.context().domain().quirks().follows_slew {
+            rig.now()
+        } else {
+            rig.host().unslewed()
+        }
+    };
     let bracket = || -> Result<_> {
         let event = rig.event()?;
-        let opened = rig.now();
+        let opened = now();
         stream.record(&event)?;
         event.wait()?;
         Ok(Bracket {
             event,
             opened,
-            width: rig.now() - opened,
+            width: now() - opened,
         })
     };
     (0..16).try_fold(bracket()?, |narrowest, _| {
@@ -118,18 +125,18 @@ fn narrowest_bracket<C: Context>(
     })
 }
 
-fn require_tie<C: Context>(rig: &Rig<'_, C>) -> Outcome<()> {
+fn require_calibration<C: Context>(rig: &Rig<'_, C>) -> Outcome<()> {
     if rig.context().domain().quirks().ties_to_host {
         return Ok(());
     }
     Err(Verdict::skip(
-        "this backend cannot tie its clock to the host's, so times are placed from their enqueuing",
+        "this backend's clock cannot be calibrated, so times are placed from their enqueuing",
     ))
 }
 
 /// This takes its own brackets, since the clock would not believe a drift beyond its limit.
 fn drift<C: Context>(rig: &Rig<'_, C>) -> Outcome {
-    require_tie(rig)?;
+    require_calibration(rig)?;
     let stream = rig.stream()?;
     let first = narrowest_bracket(rig, &stream)?;
     rig.host().sleep(Duration::from_millis(300));
@@ -138,7 +145,7 @@ fn drift<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     let host = (last.opened + last.width / 2) - (first.opened + first.width / 2);
     let per_million = |duration: Duration| duration.div_duration_f64(host) * 1e6;
     let drift = per_million(between(&first.event, &last.event)?) - 1e6;
-    let error = per_million((first.width + last.width) / 2 + rig.tick()) + 1.0;
+    let error = per_million((first.width + last.width) / 2 + rig.tick() + rig.jump()) + 1.0;
     let seen = format!("the device's clock drifts {drift:+.1} ± {error:.1} ppm from the host's");
     let surely = drift.abs() - error;
     ensure!(
@@ -147,8 +154,14 @@ fn drift<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     );
     if surely > ODD_DRIFT {
         return Err(Verdict::warn(format!(
-            "{seen}, which is corrected for, but suggests that the host's clock is being slewed"
+            "{seen}, which is corrected for, but is more than a sound crystal drifts"
         )));
+    }
+    let slew = rig.slew() * 1e6;
+    if slew.abs() > ODD_DRIFT {
+        return Ok(format!(
+            "{seen}, and NTP is slewing that by {slew:+.0} ppm; both are corrected for"
+        ));
     }
     Ok(format!("{seen}, which is corrected for"))
 }
@@ -156,7 +169,7 @@ fn drift<C: Context>(rig: &Rig<'_, C>) -> Outcome {
 /// Each marker runs on an idle stream between two host clock reads, and must be placed there.
 fn error_bound<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     const MARKERS: usize = 40;
-    require_tie(rig)?;
+    require_calibration(rig)?;
     let (profiler, stream) = (Profiler::new(rig.context())?, rig.stream()?);
     let track = profiler.track("error-bound", &stream)?;
     let mut brackets = Vec::new();
