@@ -1,11 +1,11 @@
 //! `gputick devices`
 
 use anyhow::Result;
-use gputick::{AnyDevice, Backends, Device};
+use gputick::{AnyDevice, Backends, Device, ErrorKind};
 use serde_json::json;
 
 use crate::output::{self, printable};
-use crate::select::{HAS_GPU_BACKEND, Selection, how_to_use_a_gpu};
+use crate::select::Selection;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -19,7 +19,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let devices = match args.selection.name() {
         Some(_) => args.selection.devices()?,
-        None => gputick::devices()?,
+        None => every_gpu()?,
     };
     if args.json {
         let devices: Vec<_> = devices.iter().map(Device::info).collect();
@@ -31,14 +31,27 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
 }
 
+/// One vendor's failure does not hide the other's GPUs, and is not hidden by them.
+fn every_gpu() -> Result<Vec<AnyDevice>> {
+    let devices = gputick::devices()?;
+    for error in failures().filter(|error| error.kind() != ErrorKind::NoDevice) {
+        output::note(printable(&error.to_string()));
+    }
+    Ok(devices)
+}
+
+fn failures() -> impl Iterator<Item = gputick::Error> {
+    let backends = Backends::built_in();
+    (backends.names().into_iter()).filter_map(move |name| backends.devices_of(name).err())
+}
+
 fn none_found() -> String {
-    let backends = Backends::built_in().names().join(", ");
-    let remedy = if HAS_GPU_BACKEND {
-        "Name one with `--backend` to see why it has none."
-    } else {
-        how_to_use_a_gpu()
-    };
-    format!("No GPU was found. This build's backends: {backends}.\n{remedy}")
+    let mut lines = vec!["No GPU was found:".to_owned()];
+    lines.extend(failures().filter_map(|error| Some(printable(error.detail()?))));
+    if lines.len() == 1 {
+        lines.push("this build has no GPU backend; keep its default features".to_owned());
+    }
+    lines.join("\n  ")
 }
 
 fn table(devices: &[AnyDevice]) -> String {

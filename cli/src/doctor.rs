@@ -1,10 +1,12 @@
 //! `gputick doctor`
 
+use std::sync::Arc;
+
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, ensure};
 use gputick::conformance::{Finding, Report, Status, Suite};
 use gputick::mock::MockContext;
-use gputick::{AnyContext, AnyStream, Device};
+use gputick::{AnyContext, AnyStream, Context, Device};
 use serde::Serialize;
 
 use crate::output::{self, printable};
@@ -57,16 +59,12 @@ fn conclude(report: &Report) -> Result<()> {
 }
 
 fn null_stream(context: &AnyContext) -> gputick::Result<AnyStream> {
-    #[cfg(feature = "cuda")]
-    if let Ok(context) = context.native() {
-        return Ok(AnyStream::new(gputick::cuda::CudaStream::legacy(context)));
+    if let Ok(mock) = context.native::<MockContext>() {
+        return Ok(AnyStream::new(mock.null_stream()));
     }
-    #[cfg(feature = "hip")]
-    if let Ok(context) = context.native() {
-        return Ok(AnyStream::new(gputick::hip::HipStream::legacy(context)));
-    }
-    let context: &MockContext = context.native()?;
-    Ok(AnyStream::new(context.null_stream()))
+    let device = gputick::device(&context.domain().device().to_string())?;
+    // SAFETY: null is the default stream of the device's shared context, which stays open.
+    Ok(unsafe { gputick::attach_stream(&device, std::ptr::null_mut(), Arc::new(())) }?.1)
 }
 
 fn text(report: &Report) -> String {

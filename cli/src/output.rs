@@ -86,8 +86,8 @@ pub(crate) fn heading<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) -> 
     if simulated {
         let style = AnsiColor::Yellow.on_default();
         lines.push(format!(
-            "{style}These figures are simulated: no GPU was used.{style:#} {}",
-            crate::select::how_to_use_a_gpu()
+            "{style}These figures are simulated: no GPU was used.{style:#} \
+             `gputick devices` lists the GPUs, or says why there is none."
         ));
     }
     lines.join("\n") + "\n"

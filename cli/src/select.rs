@@ -2,10 +2,7 @@
 
 use std::env;
 
-use gputick::{AnyDevice, BACKEND_VARIABLE, Backends, Device, Result};
-
-/// Only a build that could never find a GPU turns to the mock unasked.
-pub(crate) const HAS_GPU_BACKEND: bool = cfg!(any(feature = "cuda", feature = "hip"));
+use gputick::{AnyDevice, BACKEND_VARIABLE, Backends, Device, ErrorKind, Result};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Selection {
@@ -26,25 +23,27 @@ impl Selection {
     pub(crate) fn device(&self) -> Result<AnyDevice> {
         match &self.backend {
             Some(name) => gputick::device(name),
-            None if HAS_GPU_BACKEND || self.name().is_some() => gputick::default_device(),
-            None => gputick::device("mock"),
+            None => gputick::default_device(),
         }
     }
 
-    /// Every device of [that one](Self::device)'s backend, unless it was asked for by its number.
+    /// That [device](Self::device), or the mock if none was asked for and the machine has no GPU. A
+    /// driver that is there but fails is still an error.
+    pub(crate) fn device_or_mock(&self) -> Result<AnyDevice> {
+        self.device().or_else(|error| match error.kind() {
+            ErrorKind::NoDevice | ErrorKind::BackendMissing if self.name().is_none() => {
+                gputick::device("mock")
+            }
+            _ => Err(error),
+        })
+    }
+
+    /// Every device of [that one](Self::device_or_mock)'s backend, unless it was asked for by its number.
     pub(crate) fn devices(&self) -> Result<Vec<AnyDevice>> {
-        let device = self.device()?;
+        let device = self.device_or_mock()?;
         if self.name().is_some_and(|name| name.contains(':')) {
             return Ok(vec![device]);
         }
         Backends::built_in().devices_of(device.info().backend)
-    }
-}
-
-pub(crate) fn how_to_use_a_gpu() -> &'static str {
-    if HAS_GPU_BACKEND {
-        "For a GPU, leave out `--backend mock` and GPUTICK_BACKEND."
-    } else {
-        "For a GPU, build with `--features cuda` or `--features hip`."
     }
 }

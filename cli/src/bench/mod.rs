@@ -20,7 +20,7 @@ use self::argument::Argument;
 use self::file::KernelFile;
 use self::launch::Launch;
 use crate::output;
-use crate::select::{self, Selection};
+use crate::select::Selection;
 
 /// Most runs are over before anyone could read a progress bar.
 const SHOW_PROGRESS_AFTER: Duration = Duration::from_millis(300);
@@ -98,8 +98,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let device = args.selection.device()?;
     ensure!(
         !device.info().simulated,
-        "the mock cannot run kernels. {}",
-        select::how_to_use_a_gpu()
+        "the mock cannot run kernels; leave out `--backend mock` and GPUTICK_BACKEND"
     );
     let context = device.context()?;
     let shape = LaunchShape {

@@ -31,7 +31,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let device = args.selection.device()?;
+    let device = args.selection.device_or_mock()?;
     let context = device.context()?;
     let mut stages = stages::for_context(&context)?;
     let records = time_pipeline(&context, &mut *stages)?;

@@ -54,15 +54,14 @@ fn text_has_a_bar_for_each_span_and_no_colour_in_a_pipe() {
 }
 
 #[test]
-#[cfg(not(any(feature = "cuda", feature = "hip")))]
-fn with_no_gpu_backend_it_simulates_and_says_how_to_build() {
+fn with_no_gpu_it_simulates_and_says_so() {
     for command in [
         &mut gputick("demo"),
         gputick("demo").env("GPUTICK_BACKEND", ""),
     ] {
         let text = text(command);
         assert_has(&text, "figures are simulated");
-        assert_has(&text, "--features cuda");
+        assert_has(&text, "`gputick devices`");
     }
 }
 

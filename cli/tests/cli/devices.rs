@@ -14,11 +14,13 @@ fn the_mock_is_listed_only_by_name() {
 }
 
 #[test]
-#[cfg(not(any(feature = "cuda", feature = "hip")))]
-fn with_no_gpu_backend_it_says_how_to_build() {
+fn with_no_gpu_it_says_why_for_each_vendor() {
     let text = text(&mut gputick("devices"));
     assert_has(&text, "No GPU was found");
-    assert_has(&text, "--features cuda");
+    #[cfg(feature = "cuda-dynamic")]
+    assert_has(&text, "no NVIDIA device was found");
+    #[cfg(feature = "hip-dynamic")]
+    assert_has(&text, "no AMD device was found");
 }
 
 #[test]

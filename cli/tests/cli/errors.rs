@@ -12,9 +12,9 @@ fn a_backend_that_cannot_be_had_is_an_error_with_its_cause() {
         ("mock:7", "there is no mock:7"),
         ("mock:first", "is not a backend's name"),
         ("\x1b[2J", r"\u{1b}[2J"),
-        #[cfg(not(feature = "cuda"))]
+        #[cfg(not(any(feature = "cuda", feature = "cuda-dynamic")))]
         ("cuda", "--features cuda"),
-        #[cfg(not(feature = "hip"))]
+        #[cfg(not(any(feature = "hip", feature = "hip-dynamic")))]
         ("hip", "--features hip"),
     ] {
         for command in COMMANDS {
@@ -27,23 +27,18 @@ fn a_backend_that_cannot_be_had_is_an_error_with_its_cause() {
 }
 
 #[test]
-#[cfg(any(feature = "cuda", feature = "hip"))]
-fn a_backend_with_no_device_is_an_error_and_never_the_mock() {
-    let hidden = [
-        ("CUDA_VISIBLE_DEVICES", "-1"),
-        ("HIP_VISIBLE_DEVICES", "-1"),
-        ("GPUTICK_SIMULATED_DRIVER", "no-device"),
-    ];
-    failure(gputick("demo").envs(hidden));
+#[cfg(all(feature = "cuda-dynamic", feature = "hip-dynamic"))]
+fn a_named_backend_with_no_device_is_an_error_and_never_the_mock() {
     for command in COMMANDS {
         for (name, cause) in [
-            #[cfg(feature = "cuda")]
             ("cuda", "no NVIDIA device was found"),
-            #[cfg(feature = "hip")]
             ("hip", "no AMD device was found"),
         ] {
-            let mut command = gputick(&format!("{command} --backend {name}"));
-            assert_has(&failure(command.envs(hidden)), cause);
+            assert_has(&failure(gputick(command).args(["--backend", name])), cause);
+            assert_has(
+                &failure(gputick(command).env("GPUTICK_BACKEND", name)),
+                cause,
+            );
         }
     }
 }

@@ -4,16 +4,22 @@ mod bench;
 mod demo;
 mod devices;
 mod doctor;
+mod drivers;
 mod errors;
 
 use std::process::{Command, Output};
 
 use serde_json::Value;
 
-/// The binary, with arguments that are split at spaces, and no backend chosen by the environment.
+/// The binary, with arguments that are split at spaces, no backend chosen by the environment,
+/// and the machine's GPUs hidden.
 fn gputick(arguments: &str) -> Command {
     let mut command = on_chosen_backend(arguments);
-    command.env_remove("GPUTICK_BACKEND");
+    command.env_remove("GPUTICK_BACKEND").envs([
+        ("CUDA_VISIBLE_DEVICES", "-1"),
+        ("HIP_VISIBLE_DEVICES", "-1"),
+        ("GPUTICK_SIMULATED_DRIVER", "no-device"),
+    ]);
     command
 }
 
