@@ -282,8 +282,4 @@ impl GraphStream for MockGraphStream {
         })?;
         self.flush()
     }
-
-    fn create_stream(&self) -> Result<Box<dyn GraphStream>> {
-        self.0.context().create_stream()?.graphs()
-    }
 }

@@ -53,9 +53,8 @@ struct HostMemory {
 impl MappedMemory for HostMemory {
     fn words(&self) -> Result<&[AtomicU64]> {
         self.process.check("read stamps")?;
-        // In real time, kernels run only when somebody looks.
         if let Some(driver) = self.driver.upgrade() {
-            driver.state();
+            driver.poll_memory();
         }
         Ok(&self.words)
     }

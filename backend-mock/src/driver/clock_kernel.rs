@@ -50,6 +50,12 @@ pub(super) struct ClockKernels {
 }
 
 impl Driver {
+    /// Runs the clock kernels that are due, which in real time waits for somebody to look. Looking
+    /// takes a moment, so that a loop of looks makes progress. It is not counted as a call.
+    pub fn poll_memory(&self) {
+        self.state().charge(Duration::from_nanos(50));
+    }
+
     /// Enqueues a clock kernel, or adds it to the stream's capture with `dependency`.
     pub fn launch_clock_kernel(
         &self,

@@ -19,7 +19,9 @@ mod placement;
 mod placer;
 mod probe;
 mod slew;
-#[allow(dead_code, reason = "stamps will use it")]
+#[allow(dead_code, reason = "graphs will use it")]
+mod stamps;
+#[allow(dead_code, reason = "graphs will use it")]
 mod ticks;
 mod timebase;
 
@@ -38,11 +40,11 @@ pub(crate) use self::events::{EventReader, MarkerId, Subject};
 pub(crate) use self::placement::{Placement, Role};
 use self::probe::{Probe, Prober};
 use self::slew::{Sample, Slew, Timeline};
-#[allow(unused_imports, reason = "stamps will use them")]
-pub(crate) use self::ticks::{TickClock, TickSource};
+pub(crate) use self::stamps::StampClock;
+use self::ticks::{TickClock, TickSource};
 use self::timebase::Timebase;
 use crate::backend::{
-    ClockDomain, Context, Error, ErrorKind, EventOptions, Result, Timestamp, TimingEvent,
+    ClockDomain, Context, Error, ErrorKind, EventOptions, Result, Stream, Timestamp, TimingEvent,
 };
 
 /// One [`ClockDomain`]'s device clock, calibrated against the host's.
@@ -62,6 +64,8 @@ pub struct Clock {
     domain: Arc<ClockDomain>,
     timebase: Timebase,
     create_event: Arc<EventFactory>,
+    create_stream: Box<dyn Fn() -> Result<Box<dyn Stream>> + Send + Sync>,
+    stamps: Mutex<Option<Arc<StampClock>>>,
     /// Absent when the backend's clock cannot be calibrated.
     prober: Option<Prober<BaseEvents>>,
     newest: Mutex<Option<Arc<Base>>>,
@@ -110,7 +114,7 @@ impl Clock {
             jitter: quirks.jitter.as_nanos() as i64,
         };
         let stream = quirks.ties_to_host.then(|| context.create_clock_stream());
-        let context = context.clone();
+        let (context, for_streams) = (context.clone(), context.clone());
         let create_event: Arc<EventFactory> =
             Arc::new(move |options| Ok(Box::new(context.create_event(options)?)));
         let prober = stream.transpose()?.map(|stream| {
@@ -121,6 +125,8 @@ impl Clock {
             domain,
             timebase,
             create_event,
+            create_stream: Box::new(move || Ok(Box::new(for_streams.create_clock_stream()?))),
+            stamps: Mutex::new(None),
             prober,
             newest: Mutex::new(None),
             renewals: AtomicU64::new(0),
@@ -168,6 +174,18 @@ impl Clock {
             drift_ppm: -drift.best / PPM,
             drift_uncertainty_ppm: drift_error / PPM,
         })
+    }
+
+    /// The clock of this domain's stamps. The first call **blocks** while it starts.
+    #[allow(dead_code, reason = "graphs will use it")]
+    pub(crate) fn stamps(&self) -> Result<Arc<StampClock>> {
+        self.domain.check_process("time work in graphs")?;
+        let mut stamps = self.stamps.lock();
+        if let Some(started) = &*stamps {
+            return Ok(Arc::clone(started));
+        }
+        let started = Arc::new(StampClock::start(self)?);
+        Ok(Arc::clone(stamps.insert(started)))
     }
 
     /// How long after it is recorded a marker on an idle stream is placed, at the high end.

@@ -205,8 +205,4 @@ impl GraphStream for GpuStream {
         // SAFETY: the kernel writes only the log's header.
         unsafe { self.launch_with_words(stamps.read_clock, ONE_THREAD, [stamps.log_address]) }
     }
-
-    fn create_stream(&self) -> Result<Box<dyn GraphStream>> {
-        Self::create(self.context(), true)?.graphs()
-    }
 }

@@ -221,6 +221,14 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
+    /// A cursor that will read only what is written from now on.
+    pub(crate) fn at_end(log: &StampLog) -> Result<Self> {
+        let (mut cursor, words) = (Self::default(), log.words()?);
+        while cursor.next(log, words).is_some() {}
+        cursor.was_overtaken = false;
+        Ok(cursor)
+    }
+
     /// The oldest unread entry that the log still holds.
     pub(crate) fn next(&mut self, log: &StampLog, words: &[AtomicU64]) -> Option<Entry> {
         let layout = log.layout;

@@ -12,6 +12,8 @@ mod node;
 use std::any::Any;
 use std::sync::Arc;
 
+#[allow(unused_imports, reason = "its reader is not written yet")]
+pub(crate) use self::log::{Cursor, Entry, StampLease};
 pub use self::log::{MappedMemory, Stamp, StampLayout, StampLog};
 pub use self::node::{Dependency, Edge, Node, NodeId, NodeKind, Rewrite, StampNode};
 use super::{ClockDomain, Result};
@@ -74,12 +76,6 @@ pub trait GraphStream: Send + Sync + 'static {
     /// # Errors
     /// When the driver refuses.
     fn read_clock(&self) -> Result<()>;
-
-    /// Creates another stream in the same context, which is ordered with no other.
-    ///
-    /// # Errors
-    /// When the driver refuses.
-    fn create_stream(&self) -> Result<Box<dyn GraphStream>>;
 }
 
 /// Where a stream stands in a capture, from [`GraphStream::capture`].
@@ -103,8 +99,8 @@ pub trait Graph: Any + Send + Sync {
     /// Tells it from other live graphs. A later graph may get the same id.
     fn id(&self) -> u64;
 
-    /// All nodes, those of child graphs too. An unchanged graph always gives the same order, and so
-    /// does its copy.
+    /// All nodes, with those of each child graph somewhere after it. An unchanged graph always gives
+    /// the same order, and so does its copy.
     ///
     /// # Errors
     /// When the driver refuses.

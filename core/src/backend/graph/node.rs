@@ -82,8 +82,10 @@ pub struct StampNode {
     pub within: Option<usize>,
 }
 
-/// A change to a graph. The new stamps take the positions after the graph's own nodes.
-#[derive(Clone, Debug, Default)]
+/// A change to a graph, which keeps every ordering of its nodes. Only core can make one.
+///
+/// The new stamps take the positions after the graph's own nodes.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rewrite {
     /// The stamps to add, in this order.
@@ -92,4 +94,14 @@ pub struct Rewrite {
     pub added: Vec<Edge>,
     /// The edges that those make redundant. A driver that cannot remove them may leave them.
     pub removed: Vec<Edge>,
+}
+
+impl Rewrite {
+    pub(crate) fn new() -> Self {
+        Self {
+            stamps: Vec::new(),
+            added: Vec::new(),
+            removed: Vec::new(),
+        }
+    }
 }
