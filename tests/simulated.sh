@@ -4,35 +4,42 @@ set -euo pipefail
 
 usage() {
     cat <<'TEXT'
-usage: tests/simulated.sh [--valgrind] [REGEX]
+usage: tests/simulated.sh [--valgrind | --dynamic] [REGEX]
        tests/simulated.sh --exec COMMAND...
 
 Runs each test whose name matches REGEX, or all of them, in a process of its own.
 A name is BACKEND/DRIVER/BINARY/TEST, such as hip/early/hardware/events::a_device_describes_itself.
-  --valgrind  runs them under valgrind, on the current drivers, and fails on any error or leak
+The binaries open the driver at run time, except those called linked-BINARY.
+  --dynamic   leaves those out, which spares a second build
+  --valgrind  does so too, runs on the current drivers only, and fails on any memory error or leak
   --exec      runs a command that builds and starts programs against the simulated driver, such as
               cargo run --features cuda --example cust
 TEXT
 }
 
 cd "$(dirname "$0")/.."
-valgrind=false command=()
+valgrind=false linked=true command=()
 case ${1:-} in
---valgrind) valgrind=true && shift ;;
+--valgrind) valgrind=true linked=false && shift ;;
+--dynamic) linked=false && shift ;;
 --exec) command=("${@:2}") && set -- && { ((${#command[@]})) || { usage >&2 && exit 2; }; } ;;
 -h | --help) usage && exit ;;
 esac
 wanted=${1:-.}
 [[ $# -le 1 && $wanted != -* ]] || { usage >&2 && exit 2; }
 
-# Nothing that was linked against these libraries may reach a user's build.
-CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}/simulated")
-export CARGO_TARGET_DIR CARGO_PROFILE_DEV_DEBUG=line-tables-only
-sdk=$CARGO_TARGET_DIR/sdk
+sdk=$(realpath -m "${CARGO_TARGET_DIR:-target}/simulated-sdk")
+# With the packages that `cargo test` takes, the features are the same and nothing is built twice.
+packages=(--package={gputick,gputick-{cli,core,driver,mock,simulated-cuda,simulated-hip}})
+
+# Builds the given targets, and prints the path of each test and example.
+build() {
+    cargo build "${packages[@]}" "$@" --message-format json-render-diagnostics |
+        sed -En 's/.*"executable":"([^"]*\/(deps|examples)\/[^"/]*)".*/\1/p'
+}
 
 # Lays the libraries out as the build scripts of cust and hip-runtime-sys expect to find an SDK.
 make_sdk() {
-    cargo build --package gputick-simulated-cuda --package gputick-simulated-hip
     mkdir -p "$sdk"/{bin,lib,include/hip}
     ln -sfn lib "$sdk/lib64"
     for name in libcuda.so{,.1}; do ln -sf ../../debug/libgputick_simulated_cuda.so "$sdk/lib/$name"; done
@@ -47,13 +54,6 @@ make_sdk() {
     unset DOCS_RS
 }
 
-# Prints the path of each program that is to run.
-build_programs() {
-    cargo build --package gputick --package gputick-cli --features cuda,hip \
-        --test hardware --test cli --example cust --message-format json-render-diagnostics |
-        sed -En 's/.*"executable":"([^"]*\/(deps|examples)\/[^"/]*)".*/\1/p'
-}
-
 # Prints the tests of a binary that are ignored for want of a GPU or of the simulated driver.
 list_tests() {
     local ignored
@@ -61,20 +61,21 @@ list_tests() {
     "$1" --exact "${ignored[@]}" | sed -En 's/^test ([^ ]*) .* ignored, needs (a GPU|the simulated driver)$/\1/p'
 }
 
+# list_runs PREFIX PROGRAMS DRIVER...
 # Prints `NAME COMMAND...`, with tabs between the words, for each program or test on each driver.
 list_runs() {
     local program name test driver
-    for program in "$@"; do
+    while read -r program; do
         name=${program##*/}
         if [[ $program == */deps/* ]]; then
             list_tests "$program" | while read -r test; do
-                printf '%s\t' "${name%-*}/$test" "$program" --ignored --exact && echo "$test"
+                printf '%s\t' "$1${name%-*}/$test" "$program" --ignored --exact && echo "$test"
             done
         else
-            printf 'example/%s\t%s\n' "$name" "$program"
+            printf '%sexample/%s\t%s\n' "$1" "$name" "$program"
         fi
-    done | while IFS= read -r run; do
-        for driver in "${drivers[@]}"; do echo "$driver/$run"; done
+    done <<<"$2" | while IFS= read -r run; do
+        for driver in "${@:3}"; do echo "$driver/$run"; done
     done
 }
 
@@ -91,6 +92,7 @@ run_one() {
     fi
 }
 
+programs=$(build --lib --test hardware --test cli)
 make_sdk
 ((${#command[@]} == 0)) || exec "${command[@]}"
 
@@ -100,15 +102,17 @@ if $valgrind; then
         --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite)
     limit=600 skip_lists+=(tests/driver/skip-under-valgrind)
 else
-    drivers+=(cuda/old hip/old hip/early)
+    drivers+=(cuda/old hip/newest hip/old hip/early)
 fi
 unwanted=$(sed '/^#/d; /^$/d' "${skip_lists[@]}" | paste -sd '|')
-built=$(build_programs)
-mapfile -t programs <<<"$built"
+runs=$(list_runs '' "$programs" "${drivers[@]}")
+if $linked; then
+    programs=$(build --no-default-features --features gputick/cuda,gputick/hip --test hardware --example cust)
+    runs+=$'\n'$(list_runs linked- "$programs" {cuda,hip}/current)
+fi
 
 started=0 running=0 failed=0 skipped=0 jobs=$(nproc)
 reap() { wait -n || failed=$((failed + 1)); running=$((running - 1)); }
-runs=$(list_runs "${programs[@]}")
 while IFS=$'\t' read -ra run; do
     [[ ${run[0]} =~ $wanted ]] || continue
     if [[ ${run[0]} =~ $unwanted ]]; then

@@ -33,7 +33,6 @@ gputick_driver::table! {
         device_pci_address = cuDeviceGetPCIBusId;
         device_attribute = cuDeviceGetAttribute;
 
-        stream_create = cuStreamCreate;
         stream_destroy = cuStreamDestroy_v2;
         stream_is_capturing = cuStreamIsCapturing;
         stream_synchronize = cuStreamSynchronize;
@@ -95,6 +94,7 @@ gputick_driver::table! {
         cuCtxPushCurrent_v2(context: RawContext);
         cuCtxPopCurrent_v2(context: *mut RawContext);
         cuCtxGetDevice(device: *mut c_int);
+        cuStreamCreate(stream: *mut RawStream, flags: c_uint);
         cuStreamGetCtx(stream: RawStream, context: *mut RawContext);
         cuEventSynchronize(event: RawEvent);
         cuModuleLoadDataEx(

@@ -214,8 +214,8 @@ unsafe impl Vendor for Cuda {
 
     fn create_stream(&self, context: &GpuContext, _: bool) -> Result<RawStream> {
         // SAFETY: the output is valid.
-        context.create("create a stream", |calls, out| unsafe {
-            calls.stream_create(out, STREAM_NON_BLOCKING)
+        context.create("create a stream", |_, out| unsafe {
+            self.own().cuStreamCreate(out, STREAM_NON_BLOCKING)
         })
     }
 

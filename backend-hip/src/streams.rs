@@ -1,49 +1,99 @@
-//! Making and destroying streams.
+//! Making, flushing and destroying streams.
+//!
+//! From ROCm 6.3 a marker stays in its stream's *batch* until that is flushed. Launches flush it now
+//! and then, but markers never do. Waiting for the stream would; a callback does it with no wait.
 
-use std::ffi::c_uint;
+use std::ffi::{c_int, c_uint, c_void};
+use std::time::{Duration, Instant};
 
 use gputick_core::Result;
-use gputick_driver::{GpuContext, RawStream, Status, Vendor, relaxed};
-use parking_lot::Mutex;
+use gputick_driver::{GpuContext, GpuStream, RawStream, Status, Vendor, relaxed};
 
 use crate::vendor::Hip;
 
 const NON_BLOCKING: c_uint = 1;
-
-/// The state that the runtime's quirks about streams call for.
-#[derive(Debug, Default)]
-pub(crate) struct Streams {
-    /// Dropped while busy. Destroying one would wait for it.
-    dropped: Mutex<Vec<RawStream>>,
-}
+const HIGH_PRIORITY: c_int = -1;
+const PROBES_IN_A_BATCH: u32 = 512;
+/// How long a drop polls for its own flush, which on a free hardware queue takes far less.
+const FLUSH_PATIENCE: Duration = Duration::from_micros(200);
 
 impl Hip {
-    pub(crate) fn new_stream(&self, context: &GpuContext, _for_clock: bool) -> Result<RawStream> {
-        // SAFETY: the output is valid.
-        let stream = context.create("create a stream", |calls, out| unsafe {
-            calls.stream_create(out, NON_BLOCKING)
-        })?;
+    /// Each priority has four hardware queues. At the program's own priority, the clock's stream
+    /// would push two of the program's onto one.
+    pub(crate) fn new_stream(&self, context: &GpuContext, for_clock: bool) -> Result<RawStream> {
         self.destroy_idle_streams();
-        Ok(stream)
+        let priority = if for_clock { HIGH_PRIORITY } else { 0 };
+        // SAFETY: the output is valid.
+        context.create("create a stream", |_, out| unsafe {
+            self.own()
+                .hipStreamCreateWithPriority(out, NON_BLOCKING, priority)
+        })
     }
 
+    /// Keeps the batch of the clock's stream short, since no launch will.
+    pub(crate) fn flush_probes(&self, stream: &GpuStream) -> Result<()> {
+        match stream.count_probe() {
+            Some(count) if count % PROBES_IN_A_BATCH == PROBES_IN_A_BATCH - 1 => {
+                // SAFETY: the stream is live.
+                stream.call("free the clock's markers", |_, raw| unsafe {
+                    self.flush(raw)
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Destroys a stream if that will not wait, and otherwise leaves it for later. With an
+    /// unflushed batch even an idle stream would wait, for whatever shares its hardware queue.
+    ///
     /// # Safety
     /// The stream is ours, and this is its last use.
     pub(crate) unsafe fn drop_stream(&self, stream: RawStream) {
-        self.streams.dropped.lock().push(stream);
+        // SAFETY: the stream is live.
+        unsafe {
+            let was_busy = self.is_busy(stream);
+            self.flush(stream);
+            let deadline = Instant::now() + FLUSH_PATIENCE;
+            while !was_busy && self.is_busy(stream) && Instant::now() < deadline {
+                std::thread::yield_now();
+            }
+        }
+        self.dropped_streams.lock().push(stream);
         self.destroy_idle_streams();
     }
 
     fn destroy_idle_streams(&self) {
-        let mut streams = std::mem::take(&mut *self.streams.dropped.lock());
+        let mut streams = std::mem::take(&mut *self.dropped_streams.lock());
         // SAFETY: each stream is ours, and leaves the list as it is destroyed.
         streams.retain(|&stream| unsafe {
-            let busy = relaxed(self, || self.own().hipStreamQuery(stream)) == Status::NOT_READY;
+            let busy = self.is_busy(stream);
             if !busy {
                 self.clear_last_error(self.calls().stream_destroy(stream));
             }
             busy
         });
-        self.streams.dropped.lock().append(&mut streams);
+        self.dropped_streams.lock().append(&mut streams);
+    }
+
+    /// # Safety
+    /// The stream is live.
+    unsafe fn is_busy(&self, stream: RawStream) -> bool {
+        // SAFETY: the caller's promise is the same.
+        relaxed(self, || unsafe { self.own().hipStreamQuery(stream) }) == Status::NOT_READY
+    }
+
+    /// # Safety
+    /// The stream is live.
+    unsafe fn flush(&self, stream: RawStream) -> Status {
+        extern "C" fn nothing(_: RawStream, _: Status, _: *mut c_void) {}
+
+        if self.own().hipStreamAddCallback.is_none() {
+            return Status::SUCCESS;
+        }
+        // SAFETY: the caller vouches for the stream.
+        relaxed(self, || unsafe {
+            self.own()
+                .hipStreamAddCallback(stream, nothing, std::ptr::null_mut(), 0)
+        })
     }
 }

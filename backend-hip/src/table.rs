@@ -32,7 +32,6 @@ gputick_driver::table! {
         device_pci_address = hipDeviceGetPCIBusId;
         device_attribute = hipDeviceGetAttribute;
 
-        stream_create = hipStreamCreateWithFlags;
         stream_destroy = hipStreamDestroy;
         stream_is_capturing = hipStreamIsCapturing;
         stream_synchronize = hipStreamSynchronize;
@@ -64,11 +63,13 @@ gputick_driver::table! {
         hipPeekAtLastError();
         hipGetDevice(device: *mut c_int);
         hipSetDevice(device: c_int);
+        hipStreamCreateWithPriority(stream: *mut RawStream, flags: c_uint, priority: c_int);
         hipStreamQuery(stream: RawStream);
         hipModuleLoadData(module: *mut RawModule, image: *const c_void);
     }
 
     own optional {
+        hipGetDevicePropertiesR0600(properties: *mut c_void, device: c_int) since 60_000_000;
         hipStreamAddCallback(stream: RawStream, callback: Callback, data: *mut c_void, flags: c_uint) since 60_300_000;
     }
 }

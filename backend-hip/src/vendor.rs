@@ -1,6 +1,6 @@
 //! What HIP does its own way.
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint};
 use std::time::Duration;
 
 use gputick_core::backend::Quirks;
@@ -9,8 +9,8 @@ use gputick_driver::{
     Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, LoadedModule, ModuleImage,
     RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor, output, relaxed,
 };
+use parking_lot::Mutex;
 
-use crate::streams::Streams;
 use crate::table::{OwnCalls, Table};
 use crate::{companion, compile, metadata};
 
@@ -23,6 +23,8 @@ const EVENT_DISABLE_SYSTEM_FENCE: c_uint = 0x2000_0000;
 
 /// The slowest timestamp counter of AMD's GPUs runs at 25 MHz.
 const TICK: Duration = Duration::from_nanos(40);
+/// How far off the runtime can be when it converts an event's time to the host's clock.
+const JITTER: Duration = Duration::from_micros(4);
 /// How long a blocking wait sleeps between polls.
 const POLL_PERIOD: Duration = Duration::from_micros(50);
 
@@ -33,7 +35,8 @@ pub(crate) struct Hip {
     error_name: unsafe extern "C" fn(Status) -> *const c_char,
     stream_device: unsafe extern "C" fn(RawStream) -> c_int,
     version: c_int,
-    pub(crate) streams: Streams,
+    /// Streams that were dropped while busy. Destroying one would wait for it.
+    pub(crate) dropped_streams: Mutex<Vec<RawStream>>,
 }
 
 impl Hip {
@@ -50,7 +53,7 @@ impl Hip {
                     error_name: library.function("hipGetErrorName")?,
                     stream_device: library.function("hipGetStreamDeviceId")?,
                     version: 0,
-                    streams: Streams::default(),
+                    dropped_streams: Mutex::default(),
                 };
                 // With no GPU, only this call says so on every release.
                 output(&hip, operation, |out| hip.calls().device_count(out))?;
@@ -65,6 +68,28 @@ impl Hip {
 
     pub(crate) fn own(&self) -> &OwnCalls {
         &self.table.own
+    }
+
+    /// The compiler's option for the device's architecture. Without it, hiprtc takes the current
+    /// device's, but in ROCm 6.3 by way of a library name that only developers' installations have.
+    fn architecture_option(&self, context: &GpuContext) -> Result<Option<CString>> {
+        if self.own().hipGetDevicePropertiesR0600.is_none() {
+            return Ok(None);
+        }
+        let mut properties = [0_u64; 512];
+        // SAFETY: the buffer is aligned, and over twice as long as `hipDeviceProp_t`.
+        context.run("describe a GPU", |_| unsafe {
+            (self.own()).hipGetDevicePropertiesR0600(
+                properties.as_mut_ptr().cast(),
+                context.device().as_raw(),
+            )
+        })?;
+        // The struct's layout has changed before, so the name is known by its prefix.
+        let bytes: Vec<_> = properties.into_iter().flat_map(u64::to_ne_bytes).collect();
+        let name = bytes
+            .rsplit(|&byte| byte == 0)
+            .find(|text| text.starts_with(b"gfx"));
+        Ok(name.and_then(|name| CString::new([b"--gpu-architecture=", name].concat()).ok()))
     }
 }
 
@@ -112,10 +137,12 @@ unsafe impl Vendor for Hip {
     fn describe(&self, device: c_int) -> Result<Description> {
         let major = GpuDevice::attribute(self, device, COMPUTE_CAPABILITY_MAJOR)?;
         let minor = GpuDevice::attribute(self, device, COMPUTE_CAPABILITY_MINOR)?;
+        let mut quirks = Quirks::new(TICK);
+        (quirks.jitter, quirks.follows_slew) = (JITTER, true);
         Ok(Description {
             driver_version: (self.version / 10_000_000, self.version / 100_000 % 100),
             generation: (major, minor),
-            quirks: Quirks::new(TICK),
+            quirks,
         })
     }
 
@@ -201,10 +228,16 @@ unsafe impl Vendor for Hip {
     }
 
     fn before_record(&self, stream: &GpuStream, event: &GpuEvent) -> Result<()> {
+        self.flush_probes(stream)?;
         // The recorder has asked just before each marker, and the answer is not cheap.
         let is_marker = !event.state().options().fence;
         event.set_captured(!is_marker && stream.is_capturing()?);
         Ok(())
+    }
+
+    /// The runtime would read the event's last stream, which may be destroyed or capturing by now.
+    fn skips_wait_for(&self, event: &GpuEvent) -> bool {
+        event.is_ours() && !event.is_captured() && event.status_by_elapsed_time() == Status::SUCCESS
     }
 
     fn query_event(&self, event: &GpuEvent) -> Status {
@@ -242,7 +275,10 @@ unsafe impl Vendor for Hip {
         const OPERATION: &str = "load a module";
         if let Some(source) = image.as_text() {
             let _entered = context.enter(OPERATION)?;
-            image = ModuleImage::new(&compile::compile(source, &[])?)?;
+            image = ModuleImage::new(&compile::compile(
+                source,
+                self.architecture_option(context)?.as_deref().as_slice(),
+            )?)?;
         }
         // SAFETY: the caller vouches for a binary, and the output is valid.
         let raw = context.create(OPERATION, |_, out| unsafe {

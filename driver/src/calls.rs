@@ -55,7 +55,6 @@ crate::calls! {
         device_pci_address(address: *mut c_char, capacity: c_int, device: c_int);
         device_attribute(value: *mut c_int, attribute: c_int, device: c_int);
 
-        stream_create(stream: *mut RawStream, flags: c_uint);
         stream_destroy(stream: RawStream);
         stream_is_capturing(stream: RawStream, status: *mut c_int);
         stream_synchronize(stream: RawStream);

@@ -26,8 +26,8 @@ impl Library {
     /// # Errors
     /// As for [`open`](Self::open).
     pub unsafe fn find(stem: &str, names: &[PathBuf]) -> Result<Self> {
-        // By its path a copy is found under any version's name, and by its name behind any link.
-        let loaded = mapped_copy(stem).into_iter().chain(names.iter().cloned());
+        // By name the loader finds the copy that the program is linked to, and by path any other.
+        let loaded = names.iter().cloned().chain(mapped_copy(stem));
         // SAFETY: nothing new is loaded.
         let mut loaded =
             loaded.filter_map(|path| unsafe { Self::load(path, libc::RTLD_NOLOAD) }.ok());

@@ -1,5 +1,6 @@
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use gputick_core::{Error, ErrorKind, Result};
 
@@ -15,7 +16,8 @@ pub struct GpuStream(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     raw: RawStream,
-    for_clock: bool,
+    /// How many markers it has had, if it is for the clock's probes.
+    probes: Option<AtomicU32>,
     lease: Lease,
     context: GpuContext,
 }
@@ -32,7 +34,7 @@ impl GpuStream {
         let (lease, context) = (Lease::owned(context.domain()), context.clone());
         Ok(Self(Arc::new(Inner {
             raw,
-            for_clock,
+            probes: for_clock.then(AtomicU32::default),
             lease,
             context,
         })))
@@ -74,7 +76,7 @@ impl GpuStream {
         let (lease, context) = (Lease::borrowed(context.domain(), owner), context.clone());
         Self(Arc::new(Inner {
             raw,
-            for_clock: false,
+            probes: None,
             lease,
             context,
         }))
@@ -88,9 +90,9 @@ impl GpuStream {
         &self.0.context
     }
 
-    /// Whether only the clock's probes use the stream.
-    pub fn is_for_clock(&self) -> bool {
-        self.0.for_clock
+    /// Counts a marker, and gives the number before it, on a stream that only the clock's probes use.
+    pub fn count_probe(&self) -> Option<u32> {
+        Some(self.0.probes.as_ref()?.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Makes a call on the stream. Only a default stream needs its context to be current.

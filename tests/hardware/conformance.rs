@@ -30,7 +30,7 @@ fn the_backend_conforms() -> Result<()> {
 /// On CUDA, a context that lasts as long as the process. HIP has only further handles.
 fn second_context(device: &AnyDevice) -> Result<AnyContext> {
     let context = device.context()?;
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "gputick-cuda")]
     if let Ok(primary) = context.native() {
         return Ok(AnyContext::new(
             crate::cuda::create_context(primary).unwrap(),

@@ -1,23 +1,21 @@
 //! Living beside a program that uses the CUDA driver itself.
 
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
 use gputick::backend::{HostClock, SystemClock};
 use gputick::compute::{LaunchShape, Module};
-use gputick::cuda::cust::memory::{CopyDestination, DeviceBuffer};
-use gputick::cuda::cust::stream::StreamFlags;
-use gputick::cuda::cust::{self, sys};
 use gputick::cuda::{CudaContext, CudaEvent, CudaStream, HostBuffer};
 use gputick::{Context, ErrorKind, EventOptions, Profiler, Stream, TimingEvent};
 
 use crate::fixture::{Gpu, kind, millis, records};
 use crate::spans::assert_between;
-use crate::vendor;
+use crate::vendor::{self, call};
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-fn open() -> Result<(Gpu, CudaContext)> {
+pub(crate) fn open() -> Result<(Gpu, CudaContext)> {
     let gpu = Gpu::of(|| gputick::device("cuda"))?;
     let context = gpu.context.native::<CudaContext>()?.clone();
     Ok((gpu, context))
@@ -29,17 +27,26 @@ pub(crate) fn create_context(beside: &CudaContext) -> Result<CudaContext> {
     // SAFETY: the outputs are valid.
     unsafe {
         assert_eq!(
-            sys::cuCtxCreate_v2(&raw mut raw, 0, beside.device().as_raw()) as u32,
+            call!(
+                "cuda",
+                "cuCtxCreate_v2",
+                &raw mut raw,
+                0,
+                beside.device().as_raw()
+            ),
             0
         );
-        assert_eq!(sys::cuCtxPopCurrent_v2(&raw mut raw) as u32, 0);
+        assert_eq!(call!("cuda", "cuCtxPopCurrent_v2", &raw mut raw), 0);
         Ok(CudaContext::from_raw(raw)?)
     }
 }
 
 fn destroy(context: &CudaContext) {
     // SAFETY: the context is the test's own.
-    assert_eq!(unsafe { sys::cuCtxDestroy_v2(context.as_raw()) } as u32, 0);
+    assert_eq!(
+        unsafe { call!("cuda", "cuCtxDestroy_v2", context.as_raw()) },
+        0
+    );
 }
 
 #[test]
@@ -134,37 +141,65 @@ fn a_destroyed_context_is_lost_and_its_successor_is_a_stranger() -> Result {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn the_handles_of_a_cust_program_outlive_the_profiler_and_it_them() -> Result {
+fn a_stream_of_a_green_context_is_timed_as_the_primary_context_s() -> Result {
+    const SM_RESOURCE: u32 = 1;
     let (gpu, primary) = open()?;
-    let theirs = cust::quick_init()?;
-    let stream = Arc::new(cust::stream::Stream::new(StreamFlags::DEFAULT, None)?);
-    let module = cust::module::Module::from_ptx(include_str!("kernels.ptx"), &[])?;
-    let words = DeviceBuffer::from_slice(&[0_u32; 32])?;
-    let (add, address) = (module.get_function("add")?, words.as_device_ptr());
-
-    let context = CudaContext::from_cust(&theirs)?;
-    assert!(Arc::ptr_eq(context.domain(), primary.domain()));
-    let profiler = Profiler::new(&context)?;
-    let track = profiler.track("theirs", &CudaStream::from_cust(&context, &stream)?)?;
-    let span = track.span("add");
-    // SAFETY: here and below, there is a thread for each word of the buffer.
-    unsafe { cust::launch!(add<<<1, 32, 0, stream>>>(address, 1_u32)) }?;
+    let device = primary.device().as_raw();
+    let (mut all, mut part, mut parts) = ([0_u64; 64], [0_u64; 64], 1_u32);
+    let (mut description, mut green, mut raw) = (0_usize, 0_usize, ptr::null_mut::<c_void>());
+    // SAFETY: each output is larger than what the driver writes, and the stream is never destroyed.
+    let (stream, (_, found)) = unsafe {
+        let statuses = [
+            call!(
+                "cuda",
+                "cuDeviceGetDevResource",
+                device,
+                &raw mut all,
+                SM_RESOURCE
+            ),
+            call!(
+                "cuda",
+                "cuDevSmResourceSplitByCount",
+                &raw mut part,
+                &raw mut parts,
+                &raw const all,
+                0_usize,
+                0,
+                16
+            ),
+            call!(
+                "cuda",
+                "cuDevResourceGenerateDesc",
+                &raw mut description,
+                &raw mut part,
+                1
+            ),
+            call!(
+                "cuda",
+                "cuGreenCtxCreate",
+                &raw mut green,
+                description,
+                device,
+                1
+            ),
+            call!("cuda", "cuGreenCtxStreamCreate", &raw mut raw, green, 1, 0),
+        ];
+        assert_eq!(statuses, [0; 5]);
+        (
+            CudaStream::from_raw(&primary, raw.cast())?,
+            gputick::attach_stream(&gputick::device("cuda")?, raw, Arc::new(()))?,
+        )
+    };
+    assert!(Arc::ptr_eq(found.domain(), gpu.context.domain()));
+    let profiler = Profiler::new(&primary)?;
+    let track = profiler.track("green", &stream)?;
+    let before = SystemClock.now();
+    let span = track.span("spin");
+    stream.spin(millis(1))?;
     span.end();
-    assert_eq!(records(&profiler)?.len(), 1);
-    drop((track, profiler, context));
-    assert_eq!(Arc::strong_count(&stream), 1);
-    assert_eq!(vendor::current(&gpu.context), theirs.as_raw().addr());
-
-    // SAFETY: as above.
-    unsafe { cust::launch!(add<<<1, 32, 0, stream>>>(address, 10_u32)) }?;
-    let kept = CudaStream::from_cust(&primary, &stream)?;
-    drop((stream, theirs));
-    // SAFETY: as above.
-    unsafe { cust::launch!(add<<<1, 32, 0, kept>>>(address, 100_u32)) }?;
-    kept.synchronize()?;
-    let mut sums = [0; 32];
-    words.copy_to(&mut sums)?;
-    assert_eq!(sums, [111; 32]);
+    let timing = records(&profiler)?[0].timing;
+    assert!(timing.duration() >= millis(1), "{timing:?}");
+    assert_between(timing, before, SystemClock.now());
     Ok(())
 }
 
@@ -178,7 +213,12 @@ fn a_native_event_goes_out_and_comes_back_in() -> Result {
     // SAFETY: the event and the stream are live, and the event outlives its borrower.
     let borrowed = unsafe {
         assert_eq!(
-            sys::cuEventRecord(end.as_raw(), gpu.stream.native::<CudaStream>()?.as_raw()) as u32,
+            call!(
+                "cuda",
+                "cuEventRecord",
+                end.as_raw(),
+                gpu.stream.native::<CudaStream>()?.as_raw()
+            ),
             0
         );
         CudaEvent::from_raw(&context, end.as_raw(), EventOptions::TIMED)

@@ -2,7 +2,7 @@ use std::thread;
 
 use gputick::{Context, Device, ErrorKind, EventOptions, Result, Stream, TimingEvent};
 
-use crate::fixture::{Gpu, PATIENCE, at_once, kind, millis};
+use crate::fixture::{Gpu, PATIENCE, at_least, at_once, kind, millis};
 use crate::vendor;
 
 #[test]
@@ -72,7 +72,7 @@ fn a_stream_waits_for_an_untimed_event_that_is_already_dropped() -> Result<()> {
     drop(done);
     let end = gpu.mark()?;
     end.wait()?;
-    assert!(end.elapsed_since(&start)?.to_duration()? >= millis(20));
+    assert!(end.elapsed_since(&start)?.to_duration()? >= at_least(millis(20)));
     Ok(())
 }
 
@@ -112,7 +112,7 @@ fn every_kind_of_stream_works_on_a_fresh_thread_and_leaves_it_as_it_was() -> Res
         stream.record(&end)?;
         stream.synchronize()?;
         assert!(end.query()?);
-        assert!(end.elapsed_since(&start)?.to_duration()? >= millis(1));
+        assert!(end.elapsed_since(&start)?.to_duration()? >= at_least(millis(1)));
         drop((start, end));
         assert_eq!(vendor::current(context), before);
         Ok(())

@@ -1,5 +1,5 @@
 use std::fmt::Debug;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use gputick::compute::Module;
@@ -17,6 +17,15 @@ pub(crate) const fn micros(count: u64) -> Duration {
 
 pub(crate) const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
+}
+
+/// The least that work of a known `length` may read. Only AMD's event times have any jitter.
+pub(crate) fn at_least(length: Duration) -> Duration {
+    static JITTER: LazyLock<Duration> = LazyLock::new(|| {
+        let context = gputick::default_device().unwrap().context().unwrap();
+        context.domain().quirks().jitter
+    });
+    length.saturating_sub(2 * *JITTER)
 }
 
 /// The GPU, to one test at a time, since they would disturb each other's times.

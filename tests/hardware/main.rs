@@ -1,6 +1,6 @@
 //! The GPU backends on real hardware. Without one, every test here is ignored.
 //!
-//! `cargo test --release --features cuda --test hardware -- --ignored` runs them on this machine,
+//! `cargo test --release --features cuda-dynamic --test hardware -- --ignored` runs them on this machine,
 //! and `tests/gpu/bundle.sh` packs them for another. `GPUTICK_BACKEND` chooses the device.
 
 mod abilities;
@@ -8,16 +8,19 @@ mod bench;
 mod captures;
 mod child;
 mod conformance;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gputick-cuda")]
 mod cuda;
 #[cfg(feature = "cudarc")]
 mod cudarc;
+#[cfg(feature = "cuda")]
+mod cust;
 mod events;
 mod fixture;
 mod graph;
-#[cfg(feature = "hip")]
+#[cfg(feature = "gputick-hip")]
 mod hip;
 mod kernels;
+mod loading;
 mod process;
 mod queues;
 mod service;

@@ -4,7 +4,7 @@ use std::time::Duration;
 use gputick::backend::{HostClock, SystemClock};
 use gputick::{AnyContext, Context, Profiler, Result, Stream, Timestamp, Timing};
 
-use crate::fixture::{Gpu, PATIENCE, at_once, median, micros, millis, records};
+use crate::fixture::{Gpu, PATIENCE, at_least, at_once, median, micros, millis, records};
 use crate::vendor;
 
 /// Checks a span's times against two host readings that are known to lie outside its work.
@@ -52,7 +52,7 @@ fn a_short_span_reads_the_same_after_70_seconds() -> Result<()> {
     thread::sleep(Duration::from_secs(70));
     let old = measure()?;
     println!("{young:?} at first, {old:?} after 70 s");
-    assert!(young >= micros(10));
+    assert!(young >= at_least(micros(10)));
     assert!(young.abs_diff(old) <= gpu.context.domain().quirks().tick);
     Ok(())
 }
@@ -107,7 +107,7 @@ fn nothing_waits_for_the_clock_beside_64_busy_streams() -> Result<()> {
         let timing = records(&profiler)?[0].timing;
         println!("{timing:?}");
         assert_between(timing, before, after);
-        assert!(timing.duration() >= micros(10));
+        assert!(timing.duration() >= at_least(micros(10)));
     }
     busy.iter().try_for_each(Stream::synchronize)
 }
@@ -138,7 +138,7 @@ fn a_span_begins_ends_is_read_and_is_dropped_on_four_threads() -> Result<()> {
     let records = elsewhere(context, || records(&profiler))?;
     elsewhere(context, || drop((track, profiler)));
     assert_eq!(records.len(), 1);
-    assert!(records[0].timing.duration() >= millis(1));
+    assert!(records[0].timing.duration() >= at_least(millis(1)));
     assert_between(records[0].timing, before, SystemClock.now());
     Ok(())
 }

@@ -85,8 +85,8 @@ int hipGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t *count) {
     return cudaGraphGetNodes(graph, nodes, count);
 }
 
-int hipGraphInstantiate(cudaGraphExec_t *ready, cudaGraph_t graph, void *node, char *log, size_t size) {
-    return cudaGraphInstantiate(ready, graph, 0);
+int hipGraphInstantiateWithFlags(cudaGraphExec_t *ready, cudaGraph_t graph, unsigned long long flags) {
+    return cudaGraphInstantiate(ready, graph, flags);
 }
 
 int hipGraphLaunch(cudaGraphExec_t ready, hipStream_t stream) { return cudaGraphLaunch(ready, stream); }

@@ -113,6 +113,16 @@ impl Context for MockContext {
         self.create_owned_stream(false)
     }
 
+    fn create_clock_stream(&self) -> Result<MockStream> {
+        if self.simulator().config().dialect == crate::Dialect::Cuda {
+            return self.create_stream();
+        }
+        let id = self.call("create a stream", |driver| {
+            driver.create_priority_stream(self.raw())
+        })?;
+        Ok(MockStream::new(self, Handle::Owned(id)))
+    }
+
     fn create_event(&self, options: EventOptions) -> Result<MockEvent> {
         let id = self.call("create an event", |driver| {
             // Early HIP takes only the default, which does all that the other options promise.

@@ -13,9 +13,10 @@ pub(crate) struct Gpu {
     pub(crate) speed: f64,
     pub(crate) counts: Counts,
     pub(super) primary: Option<ContextId>,
-    /// The last command of each hardware queue.
+    /// The last command of each hardware queue: the normal ones, then as many of high priority.
     pub(super) queues: Vec<Work>,
-    next_queue: usize,
+    /// How many streams of each priority have been given a queue.
+    assigned: [usize; 2],
     memory: Memory,
     /// The buffers in L2 and their sizes, least recently read first.
     cached: VecDeque<(u64, u64)>,
@@ -28,17 +29,17 @@ impl Gpu {
             speed: 1.0,
             counts: Counts::default(),
             primary: None,
-            queues: vec![Work::instant(start); config.hardware_queues],
-            next_queue: 0,
+            queues: vec![Work::instant(start); 2 * config.hardware_queues],
+            assigned: [0; 2],
             memory: config.memory,
             cached: VecDeque::new(),
         }
     }
 
-    pub(super) fn assign_queue(&mut self) -> usize {
-        let queue = self.next_queue;
-        self.next_queue = (queue + 1) % self.queues.len();
-        queue
+    pub(super) fn assign_queue(&mut self, high_priority: bool) -> usize {
+        let (priority, count) = (usize::from(high_priority), self.queues.len() / 2);
+        self.assigned[priority] += 1;
+        priority * count + (self.assigned[priority] - 1) % count
     }
 
     /// Applies a kernel to the cache, and gives its length in unslewed host time.

@@ -16,6 +16,8 @@ pub(super) enum StreamKind {
     PerThread,
     Blocking,
     NonBlocking,
+    /// Non-blocking, and on a hardware queue that only others of its kind share.
+    HighPriority,
 }
 
 impl StreamKind {
@@ -59,14 +61,24 @@ impl StreamState {
 impl Driver {
     /// Creates a stream. A `blocking` one and the NULL stream wait for each other.
     pub fn create_stream(&self, context: ContextId, blocking: bool) -> Result<StreamId> {
-        let mut access = self.enter(Call::CreateStream, Target::Context(context))?;
-        let home = access.context_home(context)?;
-        access.count(home.device, |counts| counts.streams.create());
         let kind = if blocking {
             StreamKind::Blocking
         } else {
             StreamKind::NonBlocking
         };
+        self.create_stream_of(context, kind)
+    }
+
+    /// Creates a non-blocking stream of high priority. As on AMD's GPUs, such streams have hardware
+    /// queues of their own.
+    pub fn create_priority_stream(&self, context: ContextId) -> Result<StreamId> {
+        self.create_stream_of(context, StreamKind::HighPriority)
+    }
+
+    fn create_stream_of(&self, context: ContextId, kind: StreamKind) -> Result<StreamId> {
+        let mut access = self.enter(Call::CreateStream, Target::Context(context))?;
+        let home = access.context_home(context)?;
+        access.count(home.device, |counts| counts.streams.create());
         Ok(access.add_stream(home, kind))
     }
 
@@ -77,7 +89,7 @@ impl Driver {
             .map(drop);
         let mut access = self.state();
         let kind = access.streams.get(id).map(|stream| stream.kind);
-        if !matches!(kind, Some(StreamKind::Blocking | StreamKind::NonBlocking)) {
+        if matches!(kind, None | Some(StreamKind::Null | StreamKind::PerThread)) {
             return Err(Status::INVALID_HANDLE);
         }
         access.flush(id);
@@ -97,10 +109,8 @@ impl Driver {
     pub fn describe_stream(&self, stream: StreamId) -> Result<(ContextId, bool)> {
         let mut access = self.state();
         let context = access.stream_home(stream)?.context;
-        Ok((
-            context,
-            access.streams[stream].kind != StreamKind::NonBlocking,
-        ))
+        let kind = access.streams[stream].kind;
+        Ok((context, kind == StreamKind::Null || kind.is_blocking()))
     }
 
     /// The latest event record on a stream. This is not counted as a call.
@@ -186,7 +196,9 @@ impl Access<'_> {
             capture: None,
             frontier: Vec::new(),
             has_worked: false,
-            queue: self.gpu(home.device).assign_queue(),
+            queue: self
+                .gpu(home.device)
+                .assign_queue(kind == StreamKind::HighPriority),
             batch: Vec::new(),
         };
         self.streams.insert(stream)

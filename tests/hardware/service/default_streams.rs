@@ -4,7 +4,7 @@ use gputick::backend::{HostClock, SystemClock};
 use gputick::{ErrorKind, Profiler, Result};
 
 use super::{counts, timed_spin};
-use crate::fixture::{Gpu, millis, records};
+use crate::fixture::{Gpu, at_least, millis, records};
 use crate::spans::assert_between;
 use crate::vendor;
 
@@ -24,7 +24,10 @@ fn the_default_streams_are_timed_from_threads_that_have_since_ended() -> Result<
         let records = records(&profiler)?;
         assert_eq!(records.len(), 3);
         for record in records {
-            assert!(record.timing.duration() >= millis(2), "{record:?}");
+            assert!(
+                record.timing.duration() >= at_least(millis(2)),
+                "{record:?}"
+            );
             assert_between(record.timing, before, SystemClock.now());
         }
     }

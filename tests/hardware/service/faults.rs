@@ -1,5 +1,7 @@
+use std::os::unix::process::ExitStatusExt;
+
 use gputick::compute::LaunchShape;
-use gputick::{ErrorKind, Result, Stream};
+use gputick::{Device, ErrorKind, Result, Stream};
 
 use super::{counts, profile, timed_spin};
 use crate::child;
@@ -9,9 +11,20 @@ use crate::fixture::{Gpu, PATIENCE, kind, micros, records};
 #[ignore = "needs a GPU"]
 fn a_faulting_kernel_fails_its_span_and_all_later_ones_and_none_stays_pending() -> Result<()> {
     if child::role().is_none() {
-        child::assert_succeeds(&mut child::again("fault"));
+        let device = gputick::default_device()?;
+        let version = device.info().driver_version.as_deref().unwrap_or_default();
+        let major: u32 = version.split('.').next().unwrap().parse().unwrap();
+        // Before ROCm 7 the runtime ends the process, so no span is left to fail.
+        let may_abort = device.info().backend == "hip" && major < 7;
+        let aborts =
+            || child::again("fault").output().unwrap().status.signal() == Some(libc::SIGABRT);
+        if !(may_abort && aborts()) {
+            child::assert_succeeds(&mut child::again("fault"));
+        }
         return Ok(());
     }
+    // SAFETY: the call has no preconditions. It spares the disk a core file.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
     let gpu = Gpu::open()?;
     let (profiler, track) = profile(&gpu)?;
     let add = gpu.module()?.kernel("add")?;

@@ -10,7 +10,7 @@ use gputick::{Collector, ErrorKind, Profiler, Result, SpanToken, Stream, Track};
 
 use super::{counts, profile, timed_spin};
 use crate::child;
-use crate::fixture::{Gpu, PATIENCE, kind, micros, millis, records};
+use crate::fixture::{Gpu, PATIENCE, at_least, kind, micros, millis, records};
 use crate::simulated::Driver;
 
 type Kept = (Profiler, Track, SpanToken, Collector);
@@ -92,7 +92,7 @@ fn a_forked_child_uses_and_drops_a_busy_profiler_and_the_parent_goes_on() -> Res
 
     records(&profiler)?;
     timed_spin(&track, &gpu.stream, millis(1))?;
-    assert!(records(&profiler)?[0].timing.duration() >= millis(1));
+    assert!(records(&profiler)?[0].timing.duration() >= at_least(millis(1)));
     let counts = counts(&profiler);
     assert_eq!(counts.delivered, counts.begun);
     Ok(())

@@ -1,38 +1,25 @@
-use std::ffi::{CStr, c_char, c_void};
-use std::mem::transmute_copy;
+use std::ffi::{CStr, c_char};
 use std::thread;
 
 use gputick::{AnyContext, AnyStream, Context, Result, Timestamp};
 
 use crate::fixture::millis;
-use crate::vendor::raw_stream;
+use crate::vendor::{self, raw_stream};
 
 /// The controls of a simulated library. They are looked up, so that this binary starts on real
 /// drivers too.
 #[derive(Clone, Copy)]
 pub(crate) struct Driver {
-    library: *mut c_void,
+    backend: &'static str,
 }
-
-// SAFETY: the library is never unloaded, and any thread may call it.
-unsafe impl Send for Driver {}
-// SAFETY: as above.
-unsafe impl Sync for Driver {}
 
 impl Driver {
     /// The library behind `context`, if it is the simulated one.
     pub(crate) fn find(context: &AnyContext) -> Option<Self> {
-        let file = match context.domain().device().backend {
-            "cuda" => c"libcuda.so.1",
-            _ => c"libamdhip64.so.5",
-        };
-        // SAFETY: the names end in NUL, and nothing new is loaded.
-        unsafe {
-            let library = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            let simulated =
-                !library.is_null() && !libc::dlsym(library, c"simulated_count".as_ptr()).is_null();
-            simulated.then_some(Self { library })
-        }
+        let backend = context.domain().device().backend;
+        // SAFETY: the function is not called.
+        let control = unsafe { vendor::library(backend).function::<usize>("simulated_count") };
+        control.is_ok().then_some(Self { backend })
     }
 
     pub(super) fn of(context: &AnyContext) -> Self {
@@ -43,13 +30,9 @@ impl Driver {
     ///
     /// # Safety
     /// `F` is a pointer to a function of that one's signature.
-    pub(super) unsafe fn function<F>(self, name: &CStr) -> F {
-        // SAFETY: the library is open, and the caller vouches for the type.
-        unsafe {
-            let function = libc::dlsym(self.library, name.as_ptr());
-            assert!(!function.is_null(), "the library has no {name:?}");
-            transmute_copy(&function)
-        }
+    pub(super) unsafe fn function<F: Copy>(self, name: &CStr) -> F {
+        // SAFETY: the caller vouches for the type.
+        unsafe { vendor::library(self.backend).function(name.to_str().unwrap()) }.unwrap()
     }
 
     /// A count for one device. The names are in `tests/driver/common/src/control.rs`.

@@ -7,7 +7,7 @@ use gputick::{
 
 use super::{Driver, open};
 use crate::child;
-use crate::fixture::{Gpu, PATIENCE, kind, micros, millis, records};
+use crate::fixture::{Gpu, PATIENCE, at_least, kind, micros, millis, records};
 use crate::service::{counts, profile, timed_spin};
 
 const UNKNOWN_ERROR: i32 = 999;
@@ -171,7 +171,7 @@ fn impossible_readings_are_counted_and_never_reported() -> Result<()> {
     }
     for record in records(&profiler)? {
         assert!(
-            (micros(20)..PATIENCE).contains(&record.timing.duration()),
+            (at_least(micros(20))..PATIENCE).contains(&record.timing.duration()),
             "{record:?}"
         );
     }

@@ -5,7 +5,7 @@ use gputick::profiler::Limits;
 use gputick::{Context, Profiler, Result, Stream};
 
 use super::{Driver, open};
-use crate::fixture::{Gpu, PATIENCE, micros, millis, records};
+use crate::fixture::{Gpu, PATIENCE, at_least, micros, millis, records};
 use crate::service::{counts, profile};
 
 #[test]
@@ -67,12 +67,15 @@ fn nested_and_overlapping_spans_wait_for_nothing_and_are_busy_for_their_union() 
     assert!(
         records
             .iter()
-            .all(|record| record.timing.duration() >= millis(10))
+            .all(|record| record.timing.duration() >= at_least(millis(10)))
     );
-    let outermost = records.iter().map(|record| record.timing.duration()).max();
+    // Busy time is on the host's clock, and a duration is the device's.
+    let on_host =
+        |record: &gputick::Record| record.timing.end.as_nanos() - record.timing.start.as_nanos();
+    let outermost = records.iter().map(on_host).max();
     let snapshot = profiler.snapshot();
     let busy = snapshot.row("main", "nested").unwrap().busy.unwrap();
-    assert_eq!(Some(busy.duration()), outermost);
+    assert_eq!(Some(busy.duration().as_nanos() as u64), outermost);
     Ok(())
 }
 

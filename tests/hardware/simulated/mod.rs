@@ -5,6 +5,7 @@
 mod driver;
 mod faults;
 mod load;
+mod rocm;
 mod strictness;
 mod two_gpus;
 

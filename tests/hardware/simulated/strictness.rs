@@ -11,7 +11,7 @@ use super::{Driver, open};
 use crate::child;
 use crate::fixture::{Gpu, PATIENCE};
 use crate::graph::Graph;
-use crate::vendor::{raw_stream, with_current};
+use crate::vendor::{call, raw_stream, with_current};
 
 /// The raw event calls, whose signatures both vendors share.
 struct Raw {
@@ -95,6 +95,7 @@ fn an_older_driver_says_so_and_lacks_what_it_should() -> Result<()> {
         (true, _) => ("13.0", [true, false]),
         (false, "early") => ("1.0", [false, false]),
         (false, "old") => ("5.2", [true, false]),
+        (false, "newest") => ("7.3", [true, true]),
         (false, _) => ("6.3", [true, true]),
     };
     let accepts = |flag| with_current(&gpu.context, || (raw.create)(&mut 0, flag) == 0);
@@ -107,6 +108,37 @@ fn an_older_driver_says_so_and_lacks_what_it_should() -> Result<()> {
         expected
     );
     assert_eq!(gpu.module()?.kernel_names().is_ok(), expected.0 == "13.0");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the simulated driver"]
+fn a_query_trips_over_the_last_stream_of_its_event_on_rocm_6() -> Result<()> {
+    let gpu = Gpu::open()?;
+    let (raw, stream) = (Raw::of(&gpu), gpu.context.create_stream()?);
+    let event = raw.event_on(0)?;
+    assert_eq!((raw.record)(event, raw_stream(&stream)), 0);
+    stream.synchronize()?;
+    if child::role().is_some() {
+        drop(stream);
+        Driver::of(&gpu.context).live_handles(&gpu.context)?;
+        // SAFETY: the call has no preconditions. It spares the disk a core file.
+        unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
+        (raw.query)(event);
+        return Ok(());
+    }
+    let other = gpu.context.create_stream()?;
+    let graph = Graph::capture(&stream, || {
+        // SAFETY: the stream and the event are live.
+        assert_eq!(
+            unsafe { call!("hip", "hipStreamWaitEvent", raw_stream(&other), event, 0) },
+            905
+        );
+        assert_eq!((raw.query)(event), 900);
+    });
+    assert!(graph.is_none());
+    let output = child::again("misuse").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("last stream was destroyed"));
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use gputick::{
 };
 
 use super::{Driver, open};
-use crate::fixture::{kind, micros, millis, records};
+use crate::fixture::{at_least, kind, micros, millis, records};
 use crate::service::timed_spin;
 use crate::vendor;
 
@@ -120,7 +120,7 @@ fn threads_that_work_on_one_gpu_time_the_other_and_stay_where_they_were() -> Res
             elsewhere(&home, || stream.spin(millis(1)))?;
             elsewhere(&home, || token.end());
             let records = elsewhere(&home, || records(&profiler))?;
-            assert!(records[0].timing.duration() >= millis(1));
+            assert!(records[0].timing.duration() >= at_least(millis(1)));
             elsewhere(&home, || drop((track, profiler, stream)));
         }
     }
@@ -162,7 +162,7 @@ fn any_number_of_handles_to_a_gpu_share_one_set_of_base_events() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gputick-cuda")]
 mod cuda {
     use gputick::cuda::CudaContext;
 

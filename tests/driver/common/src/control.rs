@@ -64,6 +64,8 @@ impl Machine {
             b"live_modules" => self.modules.lock().len() as u64,
             b"probe_streams" => simulator.probes(device as u32).streams as u64,
             b"base_events" => simulator.probes(device as u32).events as u64,
+            b"unflushed_markers" => self.rocm.lock().unflushed_markers(),
+            b"fences" => self.rocm.lock().fences,
             b"broken_captures" => simulator.broken_captures(),
             _ => panic!("the simulated driver has no count {name:?}"),
         }

@@ -111,6 +111,7 @@ impl Machine {
         change: impl Fn(u32) -> u32,
     ) -> Result<()> {
         let Some(words) = self.array::<u32>(address, count) else {
+            self.abort_on_fault();
             return self.driver().launch(stream, FAULT).map(drop);
         };
         // Each word is read and written.

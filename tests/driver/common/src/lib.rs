@@ -17,6 +17,7 @@ mod kernel;
 mod machine;
 mod memory;
 mod module;
+mod rocm;
 mod stream;
 pub mod thread;
 
@@ -25,3 +26,4 @@ pub use gputick_mock::Status;
 pub use gputick_mock::driver::Result;
 pub use machine::{Age, Machine, Vendor};
 pub use module::{Declaration, Launch, check_source};
+pub use rocm::Callback;

@@ -1,5 +1,6 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use gputick_mock::driver::{ContextId, Driver};
 use gputick_mock::{Config, Simulator, Time};
@@ -9,6 +10,7 @@ use crate::entry::{Turnstile, watch_for_forks};
 use crate::graph::Graphs;
 use crate::memory::Heap;
 use crate::module::Modules;
+use crate::rocm::Rocm;
 use crate::{Handle, Result, Status, thread};
 
 const AGE_VARIABLE: &str = "GPUTICK_SIMULATED_DRIVER";
@@ -25,12 +27,21 @@ pub enum Vendor {
 /// Which release of the driver to act as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Age {
+    /// ROCm 7.3. For CUDA, the same as `Current`.
+    Newest,
     /// CUDA 13.0, or ROCm 6.3.
     Current,
     /// CUDA 11.8, or ROCm 5.2.
     Old,
     /// HIP's first runtimes. For CUDA, the same as `Old`.
     Early,
+}
+
+impl Age {
+    /// Whether this is CUDA 13, or ROCm 6.3 or later.
+    pub fn is_recent(self) -> bool {
+        matches!(self, Self::Newest | Self::Current)
+    }
 }
 
 /// The simulator behind one library, and the objects that it does not model itself.
@@ -44,6 +55,9 @@ pub struct Machine {
     pub(crate) heap: Mutex<Heap>,
     pub(crate) modules: Mutex<Modules>,
     pub(crate) graphs: Mutex<Graphs>,
+    pub(crate) rocm: Mutex<Rocm>,
+    /// What the driver answers when it is started, if it has no GPU to give.
+    failure: Option<Status>,
     /// How many contexts had been created when one was last destroyed.
     pub(crate) contexts_at_last_destroy: AtomicU64,
     /// Makes a HIP device's first use open it once.
@@ -65,12 +79,18 @@ impl Machine {
     /// # Panics
     /// If that names none.
     pub fn start(vendor: Vendor) -> Self {
-        let (age, devices) = match std::env::var(AGE_VARIABLE).unwrap_or_default().as_str() {
-            "" | "current" => (Age::Current, 2),
-            "old" => (Age::Old, 2),
-            "early" => (Age::Early, 2),
-            "no-device" => (Age::Current, 0),
-            other => panic!("{AGE_VARIABLE} is {other:?}, not current, old, early or no-device"),
+        let name = std::env::var(AGE_VARIABLE).unwrap_or_default();
+        let failing = name
+            .strip_prefix("failing-")
+            .and_then(|status| status.parse().ok());
+        let (age, failure) = match name.as_str() {
+            "newest" => (Age::Newest, None),
+            "" | "current" => (Age::Current, None),
+            "old" => (Age::Old, None),
+            "early" => (Age::Early, None),
+            "no-device" => (Age::Current, Some(Self::NO_DEVICE)),
+            _ if failing.is_some() => (Age::Current, failing.map(Status)),
+            _ => panic!("{AGE_VARIABLE} is {name:?}; tests/README.md lists what it may be"),
         };
         let preset = match (vendor, age) {
             (Vendor::Cuda, _) => Config::cuda(),
@@ -82,14 +102,18 @@ impl Machine {
             age,
             vendor,
             simulator: Simulator::new(Config {
-                devices,
+                devices: 2,
                 time: Time::Real,
+                // AMD's runtime converts event times to the host's clock, a little off each time.
+                jitter: Duration::from_micros(if vendor == Vendor::Hip { 4 } else { 0 }),
                 ..preset
             }),
             turnstile: Turnstile::default(),
             heap: Mutex::default(),
             modules: Mutex::default(),
             graphs: Mutex::default(),
+            rocm: Mutex::default(),
+            failure,
             contexts_at_last_destroy: AtomicU64::new(0),
             opening: Mutex::default(),
         }
@@ -102,10 +126,8 @@ impl Machine {
 
     /// The number of GPUs, unless there is none.
     pub fn device_count(&self) -> Result<c_int> {
-        match self.simulator.config().devices {
-            0 => Err(Self::NO_DEVICE),
-            count => Ok(count as c_int),
-        }
+        self.failure
+            .map_or(Ok(self.simulator.config().devices as c_int), Err)
     }
 
     /// Checks a device's ordinal.

@@ -218,6 +218,7 @@ impl Machine {
             return Err(Status::INVALID_HANDLE);
         }
         let stream = self.stream(launch.stream)?;
+        self.note_launch(stream);
         // SAFETY: the caller's promise is the same.
         unsafe {
             self.emulate(

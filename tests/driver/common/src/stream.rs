@@ -38,14 +38,20 @@ impl Machine {
         put(out, Handle::of(stream))
     }
 
+    /// Creates a stream of the highest priority in the current context.
+    pub fn create_priority_stream(&self, out: Out<'_, Handle>) -> Result<()> {
+        put(
+            out,
+            Handle::of(self.driver().create_priority_stream(self.current()?)?),
+        )
+    }
+
     /// Destroys a stream. HIP waits for it first.
     pub fn destroy_stream(&self, stream: Handle) -> Result<()> {
         let stream = stream.key()?;
         if self.vendor == Vendor::Hip {
             // A stream whose work failed is destroyed all the same.
-            let _ = self
-                .driver()
-                .synchronize_stream(stream, gputick_mock::CaptureMode::Relaxed);
+            let _ = self.finish_stream(stream);
         }
         self.driver().destroy_stream(stream)
     }
@@ -69,14 +75,18 @@ impl Machine {
 
     /// Blocks until a stream is done.
     pub fn synchronize_stream(&self, stream: Handle) -> Result<()> {
-        self.driver()
-            .synchronize_stream(self.stream(stream)?, capture_mode())
+        let stream = self.stream(stream)?;
+        self.flush_batch(stream);
+        self.driver().synchronize_stream(stream, capture_mode())
     }
 
     /// Makes a stream wait for an event.
     pub fn wait_event(&self, stream: Handle, event: Handle, flags: c_uint) -> Result<()> {
         if flags != 0 {
             return Err(Status::INVALID_VALUE);
+        }
+        if self.capturing_last_stream(event.key()?).is_some() {
+            return Err(Status::CAPTURE_ISOLATION);
         }
         self.driver().wait_event(self.stream(stream)?, event.key()?)
     }
@@ -93,7 +103,9 @@ impl Machine {
     /// Creates an event in the current context.
     pub fn create_event(&self, out: Out<'_, Handle>, flags: c_uint) -> Result<()> {
         let known = match (self.vendor, self.age) {
-            (Vendor::Hip, Age::Current) => BLOCKING_SYNC | DISABLE_TIMING | DISABLE_SYSTEM_FENCE,
+            (Vendor::Hip, Age::Newest | Age::Current) => {
+                BLOCKING_SYNC | DISABLE_TIMING | DISABLE_SYSTEM_FENCE
+            }
             _ => BLOCKING_SYNC | DISABLE_TIMING,
         };
         if out.is_none() || flags & !known != 0 {
@@ -104,19 +116,27 @@ impl Machine {
             blocking_wait: flags & BLOCKING_SYNC != 0,
             fence: flags & DISABLE_SYSTEM_FENCE == 0,
         };
-        put(
-            out,
-            Handle::of(self.driver().create_event(self.current()?, options)?),
-        )
+        let event = self.driver().create_event(self.current()?, options)?;
+        if !options.fence {
+            self.rocm.lock().unfenced.insert(event);
+        }
+        put(out, Handle::of(event))
     }
 
     /// Records an event.
     pub fn record(&self, event: Handle, stream: Handle) -> Result<()> {
-        self.driver().record(self.stream(stream)?, event.key()?)
+        let (event, stream) = (event.key()?, self.stream(stream)?);
+        self.driver().record(stream, event)?;
+        self.note_record(event, stream);
+        Ok(())
     }
 
     /// Succeeds if an event is complete.
     pub fn query_event(&self, event: Handle) -> Result<()> {
+        if let Some(stream) = self.capturing_last_stream(event.key()?) {
+            // This breaks the capture, in any mode.
+            return self.driver().query_stream(stream, capture_mode());
+        }
         self.driver().query_event(event.key()?, capture_mode())
     }
 

@@ -1,6 +1,7 @@
 //! A `libcuda.so.1` with two simulated GPUs behind it. It exports the calls that gputick makes, and
 //! those that its tests and examples make through cust.
 
+mod green;
 mod names;
 mod newer;
 
@@ -9,8 +10,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gputick_simulated_driver::{
-    Age, Handle, Launch, Machine, Out, Result, Status, Vendor, export_controls, exports, put,
-    put_text, thread,
+    Handle, Launch, Machine, Out, Result, Status, Vendor, export_controls, exports, put, put_text,
+    thread,
 };
 
 static MACHINE: LazyLock<Machine> = LazyLock::new(|| Machine::start(Vendor::Cuda));
@@ -80,7 +81,8 @@ exports! {
     cuStreamCreate(out: Out<Handle>, flags: c_uint) => machine.create_stream(out, flags);
     cuStreamCreateWithPriority(out: Out<Handle>, flags: c_uint, _priority: c_int) => machine.create_stream(out, flags);
     cuStreamDestroy_v2(stream: Handle) => machine.destroy_stream(stream);
-    cuStreamGetCtx(stream: Handle, out: Out<Handle>) => put(out, Handle::of(machine.stream_context(stream)?));
+    cuStreamGetCtx(stream: Handle, out: Out<Handle>) =>
+        put(out, green::context_of(stream).unwrap_or(Handle::of(machine.stream_context(stream)?)));
     cuStreamGetFlags(stream: Handle, out: Out<c_uint>) => put(out, machine.stream_flags(stream)?);
     cuStreamQuery(stream: Handle) => machine.query_stream(stream);
     cuStreamSynchronize(stream: Handle) => machine.synchronize_stream(stream);
@@ -168,7 +170,7 @@ exports! {
 }
 
 fn version() -> c_int {
-    if MACHINE.age == Age::Current {
+    if MACHINE.age.is_recent() {
         13_000
     } else {
         11_080
@@ -184,9 +186,11 @@ fn attribute(which: c_int, device: c_int) -> Result<c_int> {
     const L2_CACHE_SIZE: c_int = 38;
     const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
     const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+    const MEMORY_POOLS_SUPPORTED: c_int = 115;
     started()?.device(device)?;
     match which {
         L2_CACHE_SIZE => Ok(MACHINE.l2_bytes()),
+        MEMORY_POOLS_SUPPORTED => Ok(0),
         COMPUTE_CAPABILITY_MAJOR => Ok(9),
         COMPUTE_CAPABILITY_MINOR => Ok(0),
         _ => Err(Status::INVALID_VALUE),

@@ -13,7 +13,7 @@ exports! {
         put(out, context.0)
     };
     cuStreamGetCtx_v2(stream: Handle, out: Out<Handle>, green: Out<Handle>) => {
-        put(green, Handle::NULL)?;
+        put(green, crate::green::context_of(stream).unwrap_or(Handle::NULL))?;
         put(out, Handle::of(machine.stream_context(stream)?))
     };
     cuEventElapsedTime_v2(out: Out<f32>, start: Handle, end: Handle) => put(out, machine.elapsed(start, end)?);

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use gputick_simulated_driver::{Handle, Out, Vendor, check_source, put, put_text};
+use gputick_simulated_driver::{Age, Handle, Out, Vendor, check_source, put, put_text};
 
 const INVALID_INPUT: c_int = 3;
 const COMPILATION_FAILED: c_int = 6;
@@ -37,9 +37,14 @@ unsafe extern "C" fn hiprtcCreateProgram(
 #[unsafe(no_mangle)]
 extern "C" fn hiprtcCompileProgram(
     program: &mut Program,
-    _count: c_int,
+    option_count: c_int,
     _options: Handle,
 ) -> c_int {
+    // Given no architecture, ROCm 6.3's asks a library that only developers' installations have.
+    if option_count == 0 && crate::MACHINE.age == Age::Current {
+        program.log = "libamdhip64.so: cannot open shared object file".to_owned();
+        return COMPILATION_FAILED;
+    }
     program.log = check_source(Vendor::Hip, &program.source)
         .err()
         .unwrap_or_default();

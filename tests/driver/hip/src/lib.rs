@@ -8,8 +8,8 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
 
 use gputick_simulated_driver::{
-    Age, Handle, Launch, Machine, Out, Result, Status, Vendor, export_controls, exports, put,
-    put_text, thread,
+    Age, Callback, Handle, Launch, Machine, Out, Result, Status, Vendor, export_controls, exports,
+    put, put_text, thread,
 };
 
 static MACHINE: LazyLock<Machine> = LazyLock::new(|| Machine::start(Vendor::Hip));
@@ -20,6 +20,7 @@ export_controls!(MACHINE);
 exports! {
     MACHINE as machine;
     hipRuntimeGetVersion(out: Out<c_int>) => put(out, match machine.age {
+        Age::Newest => 70_300_000,
         Age::Current => 60_300_000,
         Age::Old => 50_200_000,
         Age::Early => 10_000_000,
@@ -39,6 +40,10 @@ exports! {
     MACHINE as machine;
     hipStreamCreate(out: Out<Handle>) => machine.create_stream(out, 0);
     hipStreamCreateWithFlags(out: Out<Handle>, flags: c_uint) => machine.create_stream(out, flags);
+    hipStreamCreateWithPriority(out: Out<Handle>, flags: c_uint, priority: c_int) =>
+        if priority < 0 { machine.create_priority_stream(out) } else { machine.create_stream(out, flags) };
+    hipStreamAddCallback(stream: Handle, callback: Callback, data: *mut c_void, _flags: c_uint) =>
+        machine.add_callback(stream, callback, data);
     hipStreamDestroy(stream: Handle) => machine.destroy_stream(stream);
     hipStreamGetFlags(stream: Handle, out: Out<c_uint>) => put(out, machine.stream_flags(stream)?);
     hipStreamQuery(stream: Handle) => machine.query_stream(stream);
@@ -47,7 +52,7 @@ exports! {
 
     hipEventCreate(out: Out<Handle>) => machine.create_event(out, 0);
     hipEventCreateWithFlags(out: Out<Handle>, flags: c_uint) => machine.create_event(out, flags);
-    hipEventDestroy(event: Handle) => machine.driver().destroy_event(event.key()?);
+    hipEventDestroy(event: Handle) => machine.destroy_event(event);
     hipEventRecord(event: Handle, stream: Handle) => machine.record(event, stream);
     hipEventQuery(event: Handle) => machine.query_event(event);
     hipEventSynchronize(event: Handle) => machine.synchronize_event(event);
@@ -57,8 +62,7 @@ exports! {
     hipStreamBeginCapture(stream: Handle, mode: c_int) => machine.begin_capture(stream, mode);
     hipStreamEndCapture(stream: Handle, out: Out<Handle>) => machine.end_capture(stream, out);
     hipGraphGetNodes(graph: Handle, nodes: Handle, out: Out<usize>) => machine.count_nodes(graph, nodes, out);
-    hipGraphInstantiate(out: Out<Handle>, graph: Handle, _node: Handle, _log: Handle, _size: usize) =>
-        machine.instantiate(out, graph);
+    hipGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, _flags: u64) => machine.instantiate(out, graph);
     hipGraphLaunch(graph: Handle, stream: Handle) => machine.launch_graph(graph, stream);
     hipGraphExecDestroy(graph: Handle) => machine.destroy_graph(graph);
     hipGraphDestroy(graph: Handle) => machine.destroy_graph(graph);
@@ -83,6 +87,12 @@ exports! {
     hipDeviceGetPCIBusId(buffer: *mut c_char, capacity: c_int, device: c_int) =>
         // SAFETY: as above.
         unsafe { put_text(buffer, capacity, &machine.pci_address(device)?) };
+    hipGetDevicePropertiesR0600(properties: *mut c_char, device: c_int) => {
+        const ARCHITECTURE_OFFSET: usize = 1_160;
+        machine.device(device)?;
+        // SAFETY: as above.
+        unsafe { put_text(properties.add(ARCHITECTURE_OFFSET), 256, "gfx90a:sramecc+:xnack-") }
+    };
     hipHostRegister(memory: *mut u8, bytes: usize, _flags: c_uint) =>
         // SAFETY: as above.
         unsafe { machine.register(memory, bytes) };
@@ -132,7 +142,7 @@ fn attribute(which: c_int, device: c_int) -> Result<c_int> {
         L2_CACHE_SIZE => Ok(MACHINE.l2_bytes()),
         COMPUTE_CAPABILITY_MAJOR => Ok(9),
         COMPUTE_CAPABILITY_MINOR => Ok(0),
-        WALL_CLOCK_KILOHERTZ if MACHINE.age == Age::Current => {
+        WALL_CLOCK_KILOHERTZ if MACHINE.age.is_recent() => {
             Ok((1_000_000 / MACHINE.kernel_tick_nanos()) as c_int)
         }
         _ => Err(Status::INVALID_VALUE),
