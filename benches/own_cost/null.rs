@@ -25,10 +25,6 @@ impl HostClock for RememberingClock {
         remember(SystemClock.now())
     }
 
-    fn unslewed(&self) -> Timestamp {
-        SystemClock.unslewed()
-    }
-
     fn sleep(&self, duration: Duration) {
         SystemClock.sleep(duration);
     }
@@ -46,8 +42,7 @@ impl Null {
             ..DeviceInfo::default()
         };
         // The tick stands in for a real bracket's width, which sets how often the clock probes.
-        let mut quirks = Quirks::new(Duration::from_micros(6));
-        quirks.follows_slew = true;
+        let quirks = Quirks::new(Duration::from_micros(6));
         Self(ClockDomain::new(info, quirks, Arc::new(RememberingClock)))
     }
 }

@@ -129,14 +129,6 @@ impl Elapsed {
         Ok(Self { rounding, ..whole })
     }
 
-    /// The sum of two differences, and of their rounding errors.
-    pub(crate) fn plus(self, other: Self) -> Result<Self> {
-        Ok(Self {
-            rounding: self.rounding + other.rounding,
-            ..Self::from_nanos(self.nanos + other.nanos)?
-        })
-    }
-
     /// The difference, to the nearest nanosecond.
     pub const fn as_nanos(self) -> i64 {
         self.nanos

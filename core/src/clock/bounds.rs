@@ -16,6 +16,12 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
+    pub(super) const UNKNOWN: Self = Self {
+        earliest: i64::MIN,
+        best: 0,
+        latest: i64::MAX,
+    };
+
     pub(super) fn width(self) -> i64 {
         self.latest - self.earliest
     }

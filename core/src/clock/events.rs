@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Clock;
 use super::base::Base;
@@ -9,9 +10,9 @@ use super::placement::{Placement, Role};
 use super::placer::{Known, Placer, Reading};
 use crate::backend::{Elapsed, Error, ErrorKind, Result, Timestamp, TimingEvent};
 
-/// A marker's distance from its base is the last marker's plus the reading between the two, which
-/// saves a driver call, until the sum has gathered this many nanoseconds of rounding.
-const MAX_SUMMED_ROUNDING: u64 = 64;
+/// Reading a base is a second driver call. So after a marker that was placed from one, this many
+/// more are each placed from the last, if they follow within this long.
+const MAX_RUN: (u32, Duration) = (32, Duration::from_millis(4));
 
 /// A marker's position in its stream, counted from zero.
 pub(crate) type MarkerId = u64;
@@ -37,20 +38,17 @@ pub(crate) struct EventReader {
     /// was the newest.
     bases: VecDeque<(MarkerId, Arc<Base>)>,
     renewals_seen: u64,
-    last: Option<Distance>,
+    run: Run,
     placer: Placer,
 }
 
-/// How far a marker lies from a base.
-#[derive(Clone, Copy)]
-struct Distance {
-    /// The base's [number](super::fit::Calibration::number).
-    base: u64,
-    elapsed: Elapsed,
-    /// How much of its rounding comes from adding readings up.
-    summed_rounding: u64,
-    /// About when the marker ran, on the clock's timeline.
-    time: i64,
+/// What is left of [`MAX_RUN`].
+#[derive(Default)]
+struct Run {
+    markers: u32,
+    nanos: i64,
+    /// A marker that is enqueued after this is surely too late.
+    until: Timestamp,
 }
 
 impl EventReader {
@@ -89,119 +87,91 @@ impl EventReader {
     }
 
     fn try_read(&mut self, clock: &Clock, marker: &Subject<'_>) -> Result<Placement> {
-        let invalid = || Error::new(ErrorKind::InvalidReading, "place a marker");
         while (self.bases.get(1)).is_some_and(|(first, _)| *first <= marker.id) {
             self.bases.pop_front();
         }
-        let bases = self.bases.front().zip(self.bases.back());
-        let bases = bases.map(|((_, own), (_, newest))| Candidates { own, newest });
+        let may_run_on = self.run.markers > 0 && marker.enqueued <= self.run.until;
+        let needs_previous = marker.role.in_span || self.bases.is_empty();
+        let previous = marker.previous.filter(|_| needs_previous || may_run_on);
+        let since_previous = previous
+            .map(|it| marker.event.elapsed_since(it))
+            .transpose()?;
+        let step = since_previous.map(Elapsed::as_nanos);
+        if step.is_some_and(|step| step < -2 * clock.timebase.jitter) {
+            return Err(invalid());
+        }
 
-        // Between spans, the marker before is of use only to save reading the base.
-        let is_needed = marker.role.in_span || bases.is_none();
-        let saves_a_call = || {
-            self.last
-                .zip(bases)
-                .is_some_and(|(last, it)| it.has(last.base))
+        let mut reading = Reading {
+            since_calibration: None,
+            since_previous,
         };
-        let since_previous = match marker.previous {
-            Some(previous) if is_needed || saves_a_call() => {
-                let elapsed = marker.event.elapsed_since(previous)?;
-                if elapsed.as_nanos() < -2 * clock.timebase.jitter {
-                    return Err(invalid());
-                }
-                Some(elapsed)
-            }
-            _ => None,
-        };
-        let from_base = match bases {
-            Some(bases) => Some(bases.measure(marker.event, self.last.zip(since_previous))?),
+        let mut used_base = None;
+        if let Some(step) = step.filter(|&step| may_run_on && step <= self.run.nanos) {
+            self.run.markers -= 1;
+            self.run.nanos -= step;
+        } else if let Some(((_, own), (_, newest))) = self.bases.front().zip(self.bases.back()) {
+            let guess = self.placer.last_time().map(|last| last + step.unwrap_or(0));
+            let (base, elapsed) = read_nearer(marker.event, own, newest, guess)?;
+            reading.since_calibration = Some((&base.calibration, elapsed));
+            reading.since_previous = since_previous.filter(|_| needs_previous);
+            used_base = Some(base);
+        } else if step.is_none() {
             // This reading only shows that the marker has completed.
-            None if since_previous.is_none() => {
-                marker.event.elapsed_since(marker.event).map(|_| None)?
-            }
-            None => None,
-        };
+            marker.event.elapsed_since(marker.event)?;
+        }
 
-        let reading = Reading {
-            since_calibration: from_base.map(|(base, it)| (&base.calibration, it.elapsed)),
-            since_previous: since_previous.filter(|_| is_needed),
-        };
         let known = Known {
             enqueued: marker.enqueued,
             role: marker.role,
             after: marker.after,
         };
-        let placement = self.placer.place(&clock.timebase, reading, known);
-        self.last = placement.and(from_base).map(|(_, distance)| distance);
-        if let (None, Some((base, _))) = (placement, from_base) {
-            clock.distrust(base);
-        }
-        placement.ok_or_else(invalid)
-    }
-}
-
-/// The bases that are likely to lie nearest to one marker.
-#[derive(Clone, Copy)]
-struct Candidates<'a> {
-    /// The newest when the marker was recorded: near if it ran promptly.
-    own: &'a Base,
-    /// The newest now: near if the marker is being read promptly.
-    newest: &'a Base,
-}
-
-impl<'a> Candidates<'a> {
-    fn has(self, number: u64) -> bool {
-        [self.own, self.newest]
-            .map(|base| base.calibration.number)
-            .contains(&number)
-    }
-
-    /// The one that places `time` more tightly.
-    fn best_at(self, time: i64) -> &'a Base {
-        let (own, newest) = (&self.own.calibration, &self.newest.calibration);
-        let newest_is_better = own.number != newest.number
-            && own.epoch == newest.epoch
-            && newest.width_after(time - newest.time.best) < own.width_after(time - own.time.best);
-        if newest_is_better {
-            self.newest
-        } else {
-            self.own
-        }
-    }
-
-    /// The distance of `event` from the better base, given the last marker's and the time since.
-    fn measure(
-        self,
-        event: &dyn TimingEvent,
-        last: Option<(Distance, Elapsed)>,
-    ) -> Result<(&'a Base, Distance)> {
-        let mut base = self.own;
-        if let Some((last, since_last)) = last {
-            let sum = Distance {
-                elapsed: last.elapsed.plus(since_last)?,
-                summed_rounding: last.summed_rounding + since_last.rounding_nanos(),
-                time: last.time + since_last.as_nanos(),
-                ..last
-            };
-            base = self.best_at(sum.time);
-            if base.calibration.number == sum.base && sum.summed_rounding <= MAX_SUMMED_ROUNDING {
-                return Ok((base, sum));
-            }
-        }
-        let read = |base: &'a Base| {
-            let elapsed = event.elapsed_since(&*base.event)?;
-            let distance = Distance {
-                base: base.calibration.number,
-                elapsed,
-                summed_rounding: 0,
-                time: base.calibration.time.best + elapsed.as_nanos(),
-            };
-            Ok((base, distance))
+        let Some(placement) = self.placer.place(&clock.timebase, reading, known) else {
+            used_base.inspect(|base| clock.distrust(base));
+            return Err(invalid());
         };
-        let (_, distance) = read(base)?;
-        match self.best_at(distance.time) {
-            better if better.calibration.number != distance.base => read(better),
-            _ => Ok((base, distance)),
+        if used_base.is_some() {
+            self.run = Run {
+                markers: MAX_RUN.0,
+                nanos: MAX_RUN.1.as_nanos() as i64,
+                until: placement.time + MAX_RUN.1,
+            };
         }
+        Ok(placement)
+    }
+}
+
+fn invalid() -> Error {
+    Error::new(ErrorKind::InvalidReading, "place a marker")
+}
+
+/// Reads `event` against whichever base places it more tightly, given a `guess` at its time.
+///
+/// Its `own` base, the newest when it was recorded, is near if it ran promptly. The `newest` is near
+/// if it is being read promptly.
+fn read_nearer<'a>(
+    event: &dyn TimingEvent,
+    own: &'a Base,
+    newest: &'a Base,
+    guess: Option<i64>,
+) -> Result<(&'a Base, Elapsed)> {
+    let nearer_to = |time: i64| {
+        let width = |base: &Base| {
+            base.calibration
+                .width_after(time - base.calibration.time.best)
+        };
+        // A base from after a jump of the clocks says nothing of a marker from before it.
+        if own.calibration.epoch == newest.calibration.epoch && width(newest) < width(own) {
+            newest
+        } else {
+            own
+        }
+    };
+    let base = guess.map_or(own, nearer_to);
+    let elapsed = event.elapsed_since(&*base.event)?;
+    let nearer = nearer_to(base.calibration.time.best + elapsed.as_nanos());
+    if std::ptr::eq(nearer, base) {
+        Ok((base, elapsed))
+    } else {
+        Ok((nearer, event.elapsed_since(&*nearer.event)?))
     }
 }

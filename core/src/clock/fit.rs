@@ -28,8 +28,6 @@ pub(super) struct Calibration {
     pub(super) device_nanos: i64,
     /// The sum of the rounding errors in `device_nanos`.
     rounding: i64,
-    /// How many calibrations came before.
-    pub(super) number: u64,
     /// Counts fresh starts. The clocks jumped against each other between two epochs.
     pub(super) epoch: u32,
     /// When the marker was seen complete.
@@ -44,7 +42,6 @@ impl Calibration {
             drift: Drift::UNKNOWN,
             device_nanos: 0,
             rounding: 0,
-            number: 0,
             epoch: 0,
             taken,
         }
@@ -104,10 +101,7 @@ impl Fit {
         elapsed: Elapsed,
         taken: Timestamp,
     ) -> Calibration {
-        let alone = Calibration {
-            number: self.newest().map_or(0, |last| last.number + 1),
-            ..Calibration::first(bracket, taken)
-        };
+        let alone = Calibration::first(bracket, taken);
         let mut next = self
             .extend(alone, elapsed)
             .unwrap_or_else(|| self.restart(alone));

@@ -11,8 +11,8 @@ use super::bounds::Bounds;
 use super::drift::{Drift, PPM, share};
 use super::fit::Calibration;
 use super::placement::{Placement, Role};
-use super::slew::{Segment, Slew, Timeline};
-use super::timebase::Timebase;
+use super::slew::Timeline;
+use super::timebase::{SlewReader, Timebase};
 use crate::backend::{Elapsed, Timestamp};
 
 /// A time that is within this many nanoseconds of the best guess is not steered.
@@ -29,7 +29,7 @@ const FINE_READING: i64 = 256;
 /// What a source of markers has read from the device about one of them.
 #[derive(Clone, Copy)]
 pub(super) struct Reading<'a> {
-    /// The device time since a calibration, if there is one yet.
+    /// The device time since a calibration, if one was read.
     pub(super) since_calibration: Option<(&'a Calibration, Elapsed)>,
     /// The device time since the last marker that was placed.
     pub(super) since_previous: Option<Elapsed>,
@@ -77,15 +77,42 @@ impl Placed {
     fn raise(&mut self, floor: Timestamp) {
         self.time = self.time.max(floor.as_nanos() as i64);
     }
+
+    /// Reports the marker one step after `last`, which lies in the same span.
+    fn follow(&mut self, last: &Self, since_last: Option<Elapsed>) {
+        let (step, drift) = match since_last.filter(|&elapsed| is_fine(elapsed, last, self)) {
+            Some(elapsed) => (elapsed.as_nanos().max(0), self.drift.best),
+            None => ((self.bounds.best - last.bounds.best).max(0), 0.0),
+        };
+        let drifted = drift * step as f64 + last.carry;
+        let stepped = last.time + step + (self.to_host - last.to_host);
+
+        let unsteered = stepped + drifted as i64;
+        let near = self.on_host.widen(FAR_OFF);
+        let is_near = (near.earliest..=near.latest).contains(&unsteered);
+        let mut correction = drifted;
+        if unsteered.abs_diff(self.on_host.best) > ON_COURSE {
+            let limit = step as f64
+                * if is_near {
+                    STEERING
+                } else {
+                    STEERING_WHEN_FAR_OFF
+                };
+            let wanted = (self.on_host.best - stepped) as f64;
+            correction = wanted.clamp(drifted - limit, drifted + limit);
+        }
+
+        self.time = stepped + correction as i64;
+        self.carry = correction - (correction as i64) as f64;
+        self.steady = last.steady + step + if is_near { correction } else { drifted } as i64;
+    }
 }
 
 /// Places the markers of one stream.
 #[derive(Default)]
 pub(super) struct Placer {
     last: Option<Placed>,
-    /// The segments of the slew in which markers last ran and were enqueued.
-    ran_in: SegmentCache,
-    enqueued_in: SegmentCache,
+    slew: SlewReader,
 }
 
 impl Placer {
@@ -96,12 +123,14 @@ impl Placer {
         reading: Reading<'_>,
         known: Known,
     ) -> Option<Placement> {
-        let (bounds, drift) = self.bound(timebase, reading, known.enqueued)?;
-        let mut next = self.at_best_guess(timebase, bounds, drift, known.enqueued);
-        next.from_enqueue = reading.since_calibration.is_none();
-        if let Some(last) = self.last {
+        let mut next = self.locate(timebase, reading, known.enqueued)?;
+        if let Some(last) = &self.last {
             if known.role.in_span {
-                self.follow(timebase, &last, &mut next, reading.since_previous);
+                next.follow(last, reading.since_previous);
+                if timebase.timeline == Timeline::Slewed {
+                    let mut gain_at = |time| self.slew.gain_at(timebase, time).best;
+                    next.steady += gain_at(last.time) - gain_at(next.time);
+                }
             }
             next.time = next.time.max(last.time);
         }
@@ -114,7 +143,13 @@ impl Placer {
             }
             next.raise(after.time);
         }
-        Some(self.last.insert(next).placement())
+        self.last = Some(next);
+        Some(next.placement())
+    }
+
+    /// About when the last marker ran, on the timebase's timeline.
+    pub(super) fn last_time(&self) -> Option<i64> {
+        self.last.as_ref().map(|last| last.bounds.best)
     }
 
     /// Moves the last marker to `floor` if that is later, for whatever follows it.
@@ -124,77 +159,52 @@ impl Placer {
         Some(last.placement())
     }
 
-    /// Intersects all that is known of a marker's time: its distance from a calibration and from
-    /// the last marker, and that it ran after it was enqueued and before now.
-    fn bound(
+    /// Bounds a marker by all that is known, and reports it at the best guess.
+    fn locate(
         &mut self,
         timebase: &Timebase,
         reading: Reading<'_>,
         enqueued: Timestamp,
-    ) -> Option<(Bounds, Drift)> {
-        let calibrated = reading.since_calibration.map(|(calibration, elapsed)| {
-            let drift = calibration.drift.at_distance(elapsed.as_nanos());
-            (calibration.place(elapsed), drift)
-        });
-        let carried = self.last.as_ref().zip(reading.since_previous);
-        let carried = carried.map(|(last, elapsed)| {
-            let drift = last.drift.at_distance(elapsed.as_nanos());
-            (last.bounds.advance(elapsed, drift), drift)
-        });
-        let measured = match (calibrated, carried) {
-            (Some((bounds, drift)), Some((carried, _))) => Some((bounds.within(carried)?, drift)),
-            (one, other) => one.or(other),
+    ) -> Option<Placed> {
+        let (mut bounds, mut drift) = (Bounds::UNKNOWN, Drift::UNKNOWN);
+        let mut from_enqueue = true;
+        if let Some(last) = &self.last {
+            bounds.earliest = last.bounds.earliest - 2 * timebase.jitter;
+            if let Some(elapsed) = reading.since_previous {
+                drift = last.drift.at_distance(elapsed.as_nanos());
+                bounds = last.bounds.advance(elapsed, drift);
+                from_enqueue = last.from_enqueue;
+            }
+        }
+        if let Some((calibration, elapsed)) = reading.since_calibration {
+            drift = calibration.drift.at_distance(elapsed.as_nanos());
+            bounds = calibration.place(elapsed).within(bounds)?;
+            from_enqueue = false;
+        }
+
+        // It ran after it was enqueued, and before now.
+        let enqueued = enqueued.as_nanos() as i64;
+        let closed = self.slew.present_or_after(timebase, bounds.latest);
+        let opened = self.slew.on_timeline(timebase, enqueued);
+        let mut bracket = timebase.bracket(opened.earliest, closed);
+        bracket.best = opened.best;
+        bounds = if from_enqueue && reading.since_previous.is_none() {
+            bracket.within(bounds)?
+        } else {
+            bounds.within(bracket)?
         };
 
-        let latest = measured.map_or(i64::MAX, |(bounds, _)| bounds.latest);
-        let bracket = self.bracket(timebase, enqueued, latest);
-        let (bounds, drift) = measured.unwrap_or((bracket, Drift::UNKNOWN));
-        Some((bounds.within(bracket)?, drift))
-    }
-
-    /// What the host alone knows of a completed marker, whose reading says that it ran by `latest`.
-    fn bracket(&mut self, timebase: &Timebase, enqueued: Timestamp, latest: i64) -> Bounds {
-        let Timebase { slew, timeline, .. } = timebase;
-        let (mut opened, mut error) = (enqueued.as_nanos() as i64, 0);
-        if *timeline == Timeline::Unslewed {
-            let segment = self.enqueued_in.at(slew, Timeline::Slewed, opened);
-            error = segment.error_at(Timeline::Slewed, opened);
-            opened -= segment.gain_at(Timeline::Slewed, opened);
-        }
-        // The segment ends after `latest`, or else at the present.
-        let closed = self.ran_in.at(slew, *timeline, latest).to.on(*timeline);
-        let mut bracket = timebase.bracket(opened - error, closed);
-        bracket.best = opened;
-        if let Some(last) = &self.last {
-            let earliest = last.bounds.earliest - 2 * timebase.jitter;
-            bracket.earliest = bracket.earliest.max(earliest);
-        }
-        bracket
-    }
-
-    /// A marker that is reported at the best guess of its bounds.
-    fn at_best_guess(
-        &mut self,
-        timebase: &Timebase,
-        bounds: Bounds,
-        drift: Drift,
-        enqueued: Timestamp,
-    ) -> Placed {
-        let Timebase { slew, timeline, .. } = timebase;
-        let gain = self.ran_in.gain_at(slew, *timeline, bounds.best);
+        let gain = self.slew.gain_at(timebase, bounds.best).best;
         let (mut on_host, mut to_host) = (bounds, 0);
-        if *timeline == Timeline::Unslewed {
-            let mut convert = |time, side| {
-                let segment = self.ran_in.at(slew, *timeline, time);
-                time + segment.gain_at(*timeline, time) + side * segment.error_at(*timeline, time)
-            };
-            let floor = enqueued.as_nanos() as i64 - timebase.tick - timebase.jitter;
-            on_host.earliest = convert(bounds.earliest, -1).max(floor);
-            on_host.latest = convert(bounds.latest, 1);
+        if timebase.timeline == Timeline::Unslewed {
+            let floor = timebase.bracket(enqueued, enqueued).earliest;
+            on_host.earliest += self.slew.gain_at(timebase, bounds.earliest).earliest;
+            on_host.earliest = on_host.earliest.max(floor);
+            on_host.latest += self.slew.gain_at(timebase, bounds.latest).latest;
             on_host.best = (bounds.best + gain).max(on_host.earliest);
             to_host = gain;
         }
-        Placed {
+        Some(Placed {
             bounds,
             drift,
             to_host,
@@ -202,46 +212,8 @@ impl Placer {
             time: on_host.best,
             steady: bounds.best + to_host - gain,
             carry: 0.0,
-            from_enqueue: false,
-        }
-    }
-
-    /// Reports `next` one step after `last`, which lies in the same span.
-    fn follow(
-        &mut self,
-        timebase: &Timebase,
-        last: &Placed,
-        next: &mut Placed,
-        since_last: Option<Elapsed>,
-    ) {
-        let (step, drifted) = match since_last.filter(|&elapsed| is_fine(elapsed, last, next)) {
-            Some(elapsed) => (elapsed.as_nanos().max(0), next.drift.best),
-            None => ((next.bounds.best - last.bounds.best).max(0), 0.0),
-        };
-        let drifted = drifted * step as f64 + last.carry;
-        let unsteered = last.time + step + (next.to_host - last.to_host);
-
-        let plain = unsteered + drifted as i64;
-        let near = next.on_host.widen(FAR_OFF);
-        let is_near = (near.earliest..=near.latest).contains(&plain);
-        let steering = if plain.abs_diff(next.on_host.best) <= ON_COURSE {
-            0.0
-        } else if is_near {
-            STEERING
-        } else {
-            STEERING_WHEN_FAR_OFF
-        };
-        let limit = steering * step as f64;
-        let wanted = (next.on_host.best - unsteered) as f64;
-        let correction = wanted.clamp(drifted - limit, drifted + limit);
-
-        next.time = unsteered + correction as i64;
-        next.carry = correction - (correction as i64) as f64;
-        next.steady = last.steady + step + if is_near { correction } else { drifted } as i64;
-        if timebase.timeline == Timeline::Slewed {
-            let mut gain_at = |time| self.ran_in.gain_at(&timebase.slew, Timeline::Slewed, time);
-            next.steady += gain_at(last.time) - gain_at(next.time);
-        }
+            from_enqueue,
+        })
     }
 }
 
@@ -252,20 +224,4 @@ fn is_fine(elapsed: Elapsed, last: &Placed, next: &Placed) -> bool {
     let drift = last.drift.at_distance(nanos);
     let width = share(drift.width(), nanos) + 2 * elapsed.rounding_nanos() as i64;
     width <= (last.bounds.width() + next.bounds.width()).max(FINE_READING)
-}
-
-/// The segment that was last asked for, which spares most markers the slew's lock.
-#[derive(Default)]
-struct SegmentCache(Option<Segment>);
-
-impl SegmentCache {
-    fn at(&mut self, slew: &Slew, timeline: Timeline, time: i64) -> &Segment {
-        self.0.take_if(|segment| !segment.contains(timeline, time));
-        self.0
-            .get_or_insert_with(|| slew.segment_at(timeline, time))
-    }
-
-    fn gain_at(&mut self, slew: &Slew, timeline: Timeline, time: i64) -> i64 {
-        self.at(slew, timeline, time).gain_at(timeline, time)
-    }
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use super::bounds::Bounds;
 use super::drift::{PPM, share};
 use crate::backend::{HostClock, Timestamp};
 
@@ -21,6 +22,8 @@ const HISTORY: usize = 64;
 const MAX_SLOPE_CHANGE: f64 = 0.21;
 /// A larger change of slope shows a correction under way, which may have had any number of steps.
 const SMALL_SLOPE_CHANGE: f64 = 100.0 * PPM;
+/// Each of the two clocks is rounded to a nanosecond.
+const ROUNDING: i64 = 2;
 /// A sample that is noisier than this many nanoseconds was interrupted, and is taken again.
 const USUAL_NOISE: i64 = 250;
 
@@ -81,8 +84,7 @@ impl Sample {
     /// The mean slope of the gain since an `earlier` sample, and the most by which that is wrong.
     fn slope_since(self, earlier: Self) -> (f64, f64) {
         let length = (self.slewed - earlier.slewed).max(1) as f64;
-        // Each clock is rounded to a nanosecond.
-        let noise = self.noise + earlier.noise + 2;
+        let noise = self.noise + earlier.noise + ROUNDING;
         let gained = self.gain - earlier.gain;
         (gained as f64 / length, noise as f64 / length)
     }
@@ -95,36 +97,47 @@ pub(super) struct Segment {
     pub(super) to: Sample,
     /// The most by which changes of speed can have taken the gain off the line, in nanoseconds.
     error: i64,
+    /// The gain for each nanosecond of the host's clock, and of the unslewed one.
+    slopes: [f64; 2],
 }
 
 impl Segment {
+    fn new(from: Sample, to: Sample, error: i64) -> Self {
+        let slope = |on| (to.gain - from.gain) as f64 / (to.on(on) - from.on(on)).max(1) as f64;
+        Self {
+            from,
+            to,
+            error,
+            slopes: [Timeline::Slewed, Timeline::Unslewed].map(slope),
+        }
+    }
+
     pub(super) fn contains(&self, timeline: Timeline, time: i64) -> bool {
         (self.from.on(timeline)..=self.to.on(timeline)).contains(&time)
     }
 
-    /// The best guess at the gain at `time`.
-    pub(super) fn gain_at(&self, timeline: Timeline, time: i64) -> i64 {
-        let (from, to) = (self.from.on(timeline), self.to.on(timeline));
-        let slope = (self.to.gain - self.from.gain) as f64 / (to - from).max(1) as f64;
-        self.from.gain + share(slope, time - from)
-    }
-
-    /// The most by which [`gain_at`](Self::gain_at) is wrong, at a time that the segment contains.
-    pub(super) fn error_at(&self, timeline: Timeline, time: i64) -> i64 {
-        let to_nearer_end = (time - self.from.on(timeline)).min(self.to.on(timeline) - time);
-        let bend = self.error.min(share(MAX_SLOPE_CHANGE, to_nearer_end.abs()));
-        let rounding = 2 * i64::from(self.to.gain != self.from.gain);
-        self.from.noise.max(self.to.noise) + bend + rounding
+    /// The gain at `time`. The bounds hold if the segment contains that.
+    pub(super) fn gain_at(&self, timeline: Timeline, time: i64) -> Bounds {
+        let (age, left) = (time - self.from.on(timeline), self.to.on(timeline) - time);
+        let (mut best, mut error) = (self.from.gain, self.from.noise.max(self.to.noise));
+        if self.to.gain != self.from.gain {
+            best += share(self.slopes[timeline as usize], age);
+            error += ROUNDING;
+        }
+        if self.error > 0 {
+            error += self.error.min(share(MAX_SLOPE_CHANGE, age.min(left).abs()));
+        }
+        Bounds {
+            earliest: best - error,
+            best,
+            latest: best + error,
+        }
     }
 
     /// One segment in place of this and the `next`.
     fn merge(&self, next: &Self) -> Self {
-        let line = Self {
-            to: next.to,
-            ..*self
-        };
-        let corner = self.to;
-        let cut = (line.gain_at(Timeline::Slewed, corner.slewed) - corner.gain).abs();
+        let (line, corner) = (Self::new(self.from, next.to, 0), self.to);
+        let cut = (line.gain_at(Timeline::Slewed, corner.slewed).best - corner.gain).abs();
         Self {
             // On the unslewed timeline, the cut is up to a tenth larger.
             error: self.error.max(next.error) + cut + cut / 8 + corner.noise,
@@ -151,7 +164,7 @@ impl Slew {
             ..to
         };
         let mut segments = Vec::with_capacity(HISTORY + 1);
-        segments.push(Segment { from, to, error: 0 });
+        segments.push(Segment::new(from, to, 0));
         Self {
             host,
             segments: Mutex::new(segments),
@@ -172,8 +185,15 @@ impl Slew {
         }
     }
 
-    /// The segment that contains `time`. For a time to come, it is one that ends at the present.
-    pub(super) fn segment_at(&self, timeline: Timeline, time: i64) -> Segment {
+    /// Replaces `segment` with the one that contains `time`, unless it is that already. For a time
+    /// to come, that is one which ends at the present.
+    pub(super) fn find(&self, segment: &mut Segment, timeline: Timeline, time: i64) {
+        if !segment.contains(timeline, time) {
+            *segment = self.segment_at(timeline, time);
+        }
+    }
+
+    fn segment_at(&self, timeline: Timeline, time: i64) -> Segment {
         let mut segments = self.segments.lock();
         let index = segments.partition_point(|segment| segment.to.on(timeline) < time);
         let known = segments.get(index).copied();
@@ -191,8 +211,7 @@ impl Slew {
         } else {
             change
         };
-        let error = share(change, length);
-        let segment = Segment { from, to, error };
+        let segment = Segment::new(from, to, share(change, length));
         if length >= SPACING {
             let due = (to.slewed + SPACING) as u64;
             self.due.store(due, Ordering::Relaxed);

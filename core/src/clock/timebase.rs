@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::bounds::Bounds;
-use super::slew::{Slew, Timeline};
+use super::slew::{Segment, Slew, Timeline};
 
 /// How one of a device's timers relates to the host's clocks. Its times are in nanoseconds.
 #[derive(Clone)]
@@ -40,5 +40,47 @@ impl Timebase {
         let margin = self.tick + self.jitter;
         // A slewed clock may stretch it by a tenth.
         margin + margin / 8
+    }
+}
+
+/// Looks one stream's times up in the slew. It keeps the segments that it last used, which spares
+/// most markers the slew's lock.
+#[derive(Default)]
+pub(super) struct SlewReader {
+    ran_in: Segment,
+    enqueued_in: Segment,
+}
+
+impl SlewReader {
+    /// The gain at a `time` on the timeline.
+    pub(super) fn gain_at(&mut self, timebase: &Timebase, time: i64) -> Bounds {
+        let Timebase { slew, timeline, .. } = timebase;
+        slew.find(&mut self.ran_in, *timeline, time);
+        self.ran_in.gain_at(*timeline, time)
+    }
+
+    /// A time on the timeline that is not before `time`, or else the present.
+    pub(super) fn present_or_after(&mut self, timebase: &Timebase, time: i64) -> i64 {
+        let Timebase { slew, timeline, .. } = timebase;
+        slew.find(&mut self.ran_in, *timeline, time);
+        self.ran_in.to.on(*timeline)
+    }
+
+    /// Where a time on the host's clock lies on the timeline.
+    pub(super) fn on_timeline(&mut self, timebase: &Timebase, time: i64) -> Bounds {
+        let mut gain = Bounds::default();
+        if timebase.timeline == Timeline::Unslewed {
+            let mut segment = &mut self.ran_in;
+            if !segment.contains(Timeline::Slewed, time) {
+                segment = &mut self.enqueued_in;
+                timebase.slew.find(segment, Timeline::Slewed, time);
+            }
+            gain = segment.gain_at(Timeline::Slewed, time);
+        }
+        Bounds {
+            earliest: time - gain.latest,
+            best: time - gain.best,
+            latest: time - gain.earliest,
+        }
     }
 }
