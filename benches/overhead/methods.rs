@@ -85,7 +85,7 @@ pub(crate) fn all() -> Vec<Entry> {
         move |on: &CudaStream| Spans::new(&any_context(on), &AnyStream::new(on.clone()), style)
     };
     let queue = |share, submit| move |on: &CudaStream| Commands::new(on.context(), share, submit);
-    let any_queue = |on: &CudaStream| Commands::new(&any_context(on), true, Submit::Profiled);
+    let any_queue = |on: &CudaStream| Commands::new(&any_context(on), false, Submit::Profiled);
     let none = Targets::default();
     let tags = Targets {
         floor: Some(ONE_MARKER),

@@ -12,6 +12,7 @@ mod collector;
 pub mod conformance;
 mod demangle;
 pub mod profiler;
+#[cfg(feature = "queue")]
 pub mod queue;
 mod recorder;
 
@@ -24,5 +25,6 @@ pub use clock::{Clock, ClockReading};
 pub use collector::{Collector, When};
 pub use demangle::demangle;
 pub use profiler::{Profiler, Record, Sampling, Span, SpanToken, Track};
+#[cfg(feature = "queue")]
 pub use queue::{Event, Queue};
 pub use recorder::{Completion, Timing};

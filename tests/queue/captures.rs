@@ -3,7 +3,7 @@
 use gputick::ErrorKind::{Captured, Capturing};
 use gputick::mock::{CaptureMode, Config};
 use gputick::queue::Status;
-use gputick::{Context, Queue};
+use gputick::{Context, Queue, Stream};
 
 use crate::rig::{MS, US, kind, machine, profiling, queue, run};
 
@@ -28,12 +28,12 @@ fn a_captured_event_refuses_everything_and_the_capture_survives() {
         }
         assert_eq!(kind(capturing.wait()), Capturing);
         assert_eq!(kind(capturing.barrier_after([&outside])), Capturing);
-        assert_eq!(kind(other.barrier_after([&first])), Captured);
         outside.wait().unwrap();
         run(&capturing, US, &[&outside]);
 
         let graph = stream.end_capture().unwrap();
         assert_eq!(kind(capturing.barrier_after([&first])), Captured);
+        assert_eq!(kind(other.barrier_after([&first])), Captured);
         assert_eq!(stream.replay(&graph).unwrap().len(), 3);
         assert_eq!(sim.broken_captures(), 0);
         capturing.wait_and_report().unwrap();
@@ -59,4 +59,27 @@ fn a_command_may_capture_a_graph_and_its_launch_is_timed() {
     let timing = launch.timing().unwrap();
     assert!(before <= submit && submit == timing.submit && submit <= timing.start);
     assert!((MS..MS + 10 * US).contains(&timing.duration()));
+}
+
+#[test]
+fn a_capture_forks_to_a_second_queue_from_the_command_that_is_named_and_joins_again() {
+    let (sim, context) = machine(Config::cuda());
+    let stream = context.create_stream().unwrap();
+    let main = profiling(&context).on_stream(&stream).build().unwrap();
+    let side = queue(&context);
+
+    stream.begin_capture(CaptureMode::Global).unwrap();
+    let first = run(&main, MS, &[]);
+    run(&main, 5 * MS, &[]);
+    let branch = run(&side, 2 * MS, &[&first]);
+    assert_eq!(kind(branch.wait()), Captured);
+    run(&main, MS, &[&branch]);
+    let graph = stream.end_capture().unwrap();
+    assert_eq!((sim.counts().kernels, sim.broken_captures()), (0, 0));
+
+    let [first, long, branch, last] = stream.replay(&graph).unwrap().try_into().unwrap();
+    stream.synchronize().unwrap();
+    assert!(first.end() <= branch.start() && branch.start() < long.end());
+    assert!(long.end().max(branch.end()) <= last.start());
+    run(&side, US, &[]).timing().unwrap();
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gputick::ErrorKind::{InvalidArgument, NotReady, WorkFailed, WrongBackend};
+use gputick::ErrorKind::{NotReady, WorkFailed, WrongBackend};
 use gputick::mock::{Config, MockEvent, Time};
 use gputick::queue::{EventKind, HostEvent, HostJob, Status};
 use gputick::{Collector, Event, TimingEvent};
@@ -60,20 +60,6 @@ fn a_native_event_keeps_its_recording_while_markers_are_reused() {
 
     let host = HostEvent::new(&context, "host");
     assert_eq!(kind(host.event().native(&context).map(drop)), NotReady);
-}
-
-#[test]
-fn a_follow_up_fails_a_wait_but_not_the_event_and_cannot_form_a_circle() {
-    let (_, context) = machine(Config::cuda());
-    let (event, host) = (run(&queue(&context), US, &[]), HostEvent::new(&context, ""));
-    let follow_up = host.event();
-    event.add_follow_up(&follow_up).unwrap();
-    for circle in [&event, &follow_up, &Event::default()] {
-        assert_eq!(kind(circle.add_follow_up(&event)), InvalidArgument);
-    }
-    drop(host);
-    assert_eq!(kind(event.wait()), WorkFailed);
-    assert_eq!(event.status(), Status::Complete);
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! Failing driver calls, bad readings and dead devices.
 
 use std::cell::Cell;
+use std::error::Error as _;
+use std::io;
 
-use gputick::ErrorKind::{DependencyFailed, DeviceLost, InvalidReading, TimedOut};
+use gputick::ErrorKind::{DependencyFailed, DeviceLost, InvalidReading, TimedOut, WorkFailed};
 use gputick::mock::{Call, Config, Fault, Kernel};
-use gputick::queue::Status;
+use gputick::queue::{HostEvent, HostJob, Status};
+use gputick::{Context, Error, Event, EventOptions, Stream};
 
-use crate::rig::{MS, US, kind, machine, profiling, queue, run, run_known};
+use crate::rig::{MS, US, kind, machine, profiling, queue, run, run_known, without_hanging};
 
 #[test]
 fn whichever_call_fails_work_runs_once_if_accepted_and_nothing_completes_early_or_leaks() {
@@ -127,4 +130,84 @@ fn a_command_that_fails_early_does_not_end_a_wait_for_the_work_before_it() {
     run(&other, US, &[&dependent]);
     other.wait().unwrap();
     assert!(unrelated.end() <= sim.now());
+}
+
+#[test]
+fn a_lost_device_fails_all_its_dependents_in_linear_time_though_their_stream_is_stuck() {
+    // Each dependent follows a command of its own, or the dependent before it.
+    for (count, is_chain) in [(100, false), (100, true), (320_000, false), (320_000, true)] {
+        without_hanging(move || {
+            let (sim, context) = machine(Config::cuda());
+            let doomed = profiling(&context).out_of_order().build().unwrap();
+            let other = queue(&sim.context(1).unwrap());
+            let mut dependents: Vec<Event> = Vec::new();
+            for _ in 0..count {
+                let before = dependents.last().filter(|_| is_chain).cloned();
+                let before = before.unwrap_or_else(|| run(&doomed, 100_000 * MS, &[]));
+                dependents.push(run(&other, US, &[&before]));
+            }
+            sim.lose_device(0);
+
+            for dependent in dependents.iter().rev() {
+                assert_eq!(kind(dependent.wait_timeout(500 * MS)), DependencyFailed);
+            }
+            assert_eq!(kind(other.report_errors()), DependencyFailed);
+        });
+    }
+}
+
+#[test]
+fn a_lost_device_fails_the_dependents_of_its_adopted_events() {
+    let (sim, context) = machine(Config::cuda());
+    let (stream, other) = (
+        context.create_stream().unwrap(),
+        queue(&sim.context(1).unwrap()),
+    );
+    let native = context.create_event(EventOptions::UNTIMED).unwrap();
+    stream.launch(Kernel::Faulting(MS)).unwrap();
+    stream.record(&native).unwrap();
+    let dependent = run(
+        &other,
+        US,
+        &[&Event::from_native(&context, native).unwrap()],
+    );
+    assert_eq!(kind(dependent.wait()), DependencyFailed);
+}
+
+#[test]
+fn a_command_that_is_submitted_after_an_unnoticed_loss_gets_a_failed_event() {
+    let (sim, context) = machine(Config::cuda());
+    let (doomed, other) = (queue(&context), queue(&sim.context(1).unwrap()));
+    let lost = run(&doomed, 1_000 * MS, &[]);
+    sim.lose_device(0);
+    let kernels = sim.counts().kernels;
+    assert_eq!(kind(run(&other, US, &[&lost]).wait()), DependencyFailed);
+    assert_eq!(sim.counts().kernels, kernels);
+}
+
+#[test]
+fn a_closures_own_error_is_kept_as_the_source() {
+    let (_, context) = machine(Config::cuda());
+    let queue = profiling(&context).executor(HostJob::run).build().unwrap();
+    let fail = || Err::<(), _>(io::Error::from(io::ErrorKind::StorageFull));
+    let check = |error: &Error| {
+        let cause = error.source().and_then(|it| it.downcast_ref::<io::Error>());
+        assert_eq!(error.kind(), WorkFailed);
+        assert_eq!(cause.map(io::Error::kind), Some(io::ErrorKind::StorageFull));
+    };
+    let kernel = queue.kernel("now", [1]).error_type();
+    check(&kernel.submit(|_, _| fail()).unwrap_err());
+
+    let input = HostEvent::new(&context, "input");
+    let event = input.event();
+    let held = queue.command("held").after([&event]).error_type();
+    let held = held.submit_or_hold(move |_| fail()).unwrap();
+    let task = queue.host_task("task").error_type().submit(fail).unwrap();
+    let dependent = run(&queue, US, &[&task]);
+    input.complete();
+    check(&held.wait().unwrap_err());
+    check(&task.wait().unwrap_err());
+    check(&queue.report_errors().unwrap_err());
+    let failed = dependent.wait().unwrap_err();
+    check(failed.source().unwrap().downcast_ref().unwrap());
 }

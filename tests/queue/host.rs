@@ -5,9 +5,9 @@ use std::sync::mpsc;
 use gputick::ErrorKind::{DependencyFailed, Nested, NoExecutor, TimedOut, WorkFailed};
 use gputick::mock::Config;
 use gputick::queue::{HostEvent, HostJob, Status};
-use gputick::{Error, Result};
+use gputick::{Error, Event, Result};
 
-use crate::rig::{MS, US, kind, machine, profiling, queue, run};
+use crate::rig::{MS, US, kind, machine, profiling, queue, run, without_hanging};
 
 #[test]
 fn a_held_command_has_its_submit_time_and_puts_nothing_on_the_device() {
@@ -104,7 +104,7 @@ fn a_task_may_not_wait_for_itself_or_for_what_its_queue_holds_behind_it() {
         };
         let queue = queue.build().unwrap();
         let input = HostEvent::new(&context, "input");
-        let (sender, awaited) = mpsc::channel::<gputick::Event>();
+        let (sender, awaited) = mpsc::channel::<Event>();
         let waits = move || {
             for event in awaited {
                 assert_eq!(kind(event.wait_timeout(MS)), Nested);
@@ -144,7 +144,7 @@ fn a_task_is_submitted_then_running_then_complete() -> Result<()> {
     let ((sender, jobs), (to_task, own_event)) = (mpsc::channel(), mpsc::channel());
     let queue = profiling(&context).executor(move |job| sender.send(job).unwrap());
     let task = queue.build()?.host_task("task").submit(move || {
-        let event: gputick::Event = own_event.recv().unwrap();
+        let event: Event = own_event.recv().unwrap();
         assert_eq!(event.status(), Status::Running);
         assert_eq!(event.try_start_time()?, Some(sim.now()));
         sim.advance(MS);
@@ -183,4 +183,41 @@ fn errors_past_the_limit_are_counted() {
     queue.report_errors().unwrap();
     let last = heard.try_iter().nth(65_536).unwrap();
     assert_eq!(last.error.detail(), Some("7 more commands failed"));
+}
+
+#[test]
+fn a_task_may_not_wait_for_anything_that_is_held_until_it_ends_however_indirectly() {
+    without_hanging(|| {
+        let (_, context) = machine(Config::cuda());
+        let own = profiling(&context).out_of_order().executor(HostJob::run);
+        let (own, other) = (own.build().unwrap(), queue(&context));
+        let [start, unrelated] = [(); 2].map(|()| HostEvent::new(&context, "input"));
+        let (sender, received) = mpsc::channel::<(Vec<Event>, Event)>();
+        let others = other.clone();
+        let waits = move || {
+            let (behind, beside) = received.recv().unwrap();
+            for event in behind {
+                assert_eq!(kind(event.wait()), Nested, "{event:?}");
+            }
+            assert_eq!(kind(others.wait()), Nested);
+            assert_eq!(kind(beside.wait_timeout(MS)), TimedOut);
+            Ok(())
+        };
+        let gate = start.event();
+        let task = own.host_task("task").after([&gate]).submit(waits).unwrap();
+        let beside = run(&own, US, &[&unrelated.event()]);
+        let dependent = run(&own, US, &[&task]);
+        let tag = own.tag("tag").unwrap();
+        let after_tag = run(&own, US, &[]);
+        let elsewhere = run(&other, US, &[&after_tag]);
+        let next_there = run(&other, US, &[]);
+        assert_eq!(kind(tag.wait_timeout(MS)), TimedOut);
+        let behind = vec![dependent, tag, after_tag, elsewhere, next_there];
+        sender.send((behind, beside)).unwrap();
+
+        start.complete();
+        task.wait().unwrap();
+        unrelated.complete();
+        other.wait().unwrap();
+    });
 }

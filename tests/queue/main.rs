@@ -6,8 +6,14 @@
 
 mod batching;
 mod captures;
+#[path = "../hardware/child.rs"]
+#[expect(dead_code, reason = "only forking is needed here")]
+mod child;
+mod drops;
 mod events;
 mod faults;
+mod follow_ups;
+mod fork;
 mod graphs;
 mod host;
 mod memory;
@@ -17,3 +23,4 @@ mod sharing;
 mod spy;
 mod streams;
 mod threads;
+mod timeouts;

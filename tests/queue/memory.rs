@@ -93,24 +93,6 @@ fn a_long_held_chain_is_released_or_failed_without_recursion() {
 }
 
 #[test]
-fn a_long_chain_of_follow_ups_is_waited_for_and_dropped_without_recursion() {
-    let (sim, context) = machine(Config::ideal());
-    let queue = queue(&context);
-    let first = run(&queue, US, &[]);
-    let mut last = first.clone();
-    for _ in 0..100_000 {
-        let next = run(&queue, US, &[]);
-        last.add_follow_up(&next).unwrap();
-        last = next;
-    }
-    sim.advance(99 * MS);
-    first.wait().unwrap();
-    assert!(last.try_timing().unwrap().is_some());
-    drop((last, queue, context, first));
-    assert_eq!(sim.counts().live_objects(), 0);
-}
-
-#[test]
 fn past_the_pending_limit_submissions_are_refused_until_there_is_room() {
     let (sim, context) = machine(Config::cuda());
     let queue = profiling(&context).pending_limit(100).build().unwrap();

@@ -1,6 +1,7 @@
 //! A simulated machine, and the steps that many tests share.
 
 use std::fmt::Debug;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use gputick::mock::{Config, MockContext, Simulator, Work};
@@ -45,4 +46,14 @@ pub(crate) fn run_known(queue: &MockQueue, length: Duration, after: &[&Event]) -
 #[track_caller]
 pub(crate) fn kind<T: Debug>(outcome: Result<T>) -> ErrorKind {
     outcome.unwrap_err().kind()
+}
+
+/// Runs a test that would hang, or take hours, if it went wrong, and fails it instead.
+pub(crate) fn without_hanging(test: impl FnOnce() + Send + 'static) {
+    let (sender, finished) = mpsc::channel();
+    std::thread::spawn(move || {
+        test();
+        sender.send(())
+    });
+    finished.recv_timeout(Duration::from_secs(120)).unwrap();
 }

@@ -1,4 +1,4 @@
-//! The mock, with streams that remember the true time of every marker.
+//! The mock, with streams that remember every marker, and can be made to block.
 
 use std::sync::{Arc, Mutex};
 
@@ -13,12 +13,28 @@ pub(crate) struct SpyContext(pub(crate) MockContext);
 pub(crate) struct SpyStream {
     pub(crate) mock: MockStream,
     markers: Arc<Mutex<Vec<Work>>>,
+    pub(crate) recorded: Arc<Mutex<Vec<EventOptions>>>,
+    stall: Arc<Mutex<Option<Stall>>>,
 }
+
+type Stall = Box<dyn FnOnce() + Send>;
 
 /// The point between two of a stream's markers.
 pub(crate) struct Gap(SpyStream, usize);
 
 impl SpyStream {
+    /// Runs `stall` within the next record or wait, as a driver blocks on a full stream.
+    pub(crate) fn stall_next(&self, stall: impl FnOnce() + Send + 'static) {
+        *self.stall.lock().unwrap() = Some(Box::new(stall));
+    }
+
+    fn enter_driver(&self) {
+        let stall = self.stall.lock().unwrap().take();
+        if let Some(stall) = stall {
+            stall();
+        }
+    }
+
     pub(crate) fn here(&self) -> Gap {
         Gap(self.clone(), self.markers.lock().unwrap().len())
     }
@@ -44,6 +60,8 @@ impl Context for SpyContext {
         Ok(SpyStream {
             mock: self.0.create_stream()?,
             markers: Arc::default(),
+            recorded: Arc::default(),
+            stall: Arc::default(),
         })
     }
 
@@ -58,12 +76,15 @@ impl Stream for SpyStream {
     }
 
     fn record(&self, event: &dyn TimingEvent) -> Result<()> {
+        self.enter_driver();
         self.mock.record(event)?;
+        self.recorded.lock().unwrap().push(event.state().options());
         self.markers.lock().unwrap().extend(self.mock.last_marker());
         Ok(())
     }
 
     fn wait_event(&self, event: &dyn TimingEvent) -> Result<()> {
+        self.enter_driver();
         self.mock.wait_event(event)
     }
 

@@ -27,6 +27,7 @@ mod abilities;
 mod check;
 mod contexts;
 mod events;
+#[cfg(feature = "queue")]
 mod queues;
 mod report;
 mod rig;
@@ -50,6 +51,7 @@ fn checks<C: Context>() -> impl Iterator<Item = Check<C>> {
         timers::checks(),
         spans::checks(),
         contexts::checks(),
+        #[cfg(feature = "queue")]
         queues::checks(),
     ]
     .into_iter()

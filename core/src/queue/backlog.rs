@@ -1,114 +1,124 @@
 //! Decides which of a queue's held commands may go next.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// A held command's place in its queue.
-pub(super) type Ticket = u64;
+use super::info::EventId;
 
 /// How a command is ordered with the rest of its queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
-    /// It follows only earlier fences.
+    /// It follows only earlier barriers.
     Free,
     /// As `Free`, and every later command follows it.
-    Fence,
-    /// A fence that follows every earlier command. All commands of an in-order queue are such.
+    Barrier,
+    /// A barrier that follows every earlier command. All commands of an in-order queue are such.
     Total,
 }
 
+/// Enqueues a held command, or hands a host task to its executor.
+pub(super) type Release = Box<dyn FnOnce() + Send>;
+
 struct Entry<T> {
+    command: T,
     order: Order,
     /// How many of its dependencies are still on the host.
     blockers: usize,
-    /// `None` once it has been taken. It keeps its place until it is removed.
-    command: Option<T>,
+    /// `None` once it has been handed out. The command keeps its place until it is removed.
+    release: Option<Release>,
 }
 
+/// Each change returns the releases of the commands that it has freed.
 pub(super) struct Backlog<T> {
-    next: Ticket,
-    entries: BTreeMap<Ticket, Entry<T>>,
-    fences: BTreeSet<Ticket>,
-    /// Those for which something has changed, so that nothing is ever scanned.
-    candidates: VecDeque<Ticket>,
+    entries: BTreeMap<EventId, Entry<T>>,
+    barriers: BTreeSet<EventId>,
 }
 
 impl<T> Backlog<T> {
-    pub(super) fn new() -> Self {
-        Self {
-            next: 0,
-            entries: BTreeMap::new(),
-            fences: BTreeSet::new(),
-            candidates: VecDeque::new(),
-        }
-    }
-
     pub(super) fn len(&self) -> usize {
         self.entries.len()
     }
 
-    pub(super) fn next_ticket(&self) -> Ticket {
-        self.next
-    }
-
-    /// Whether a new command need not wait for anything that is held.
-    #[inline]
-    pub(super) fn admits(&self, order: Order) -> bool {
-        self.entries.is_empty() || self.is_turn_of(self.next, order)
-    }
-
-    pub(super) fn is_turn_of(&self, ticket: Ticket, order: Order) -> bool {
+    /// Whether a command that was submitted as `id` need not wait for anything that is held.
+    pub(super) fn admits(&self, id: EventId, order: Order) -> bool {
         let first = match order {
             Order::Total => self.entries.keys().next(),
-            Order::Free | Order::Fence => self.fences.first(),
+            Order::Free | Order::Barrier => self.barriers.first(),
         };
-        first.is_none_or(|&first| first >= ticket)
+        first.is_none_or(|&first| first >= id)
     }
 
-    /// Holds `command` under the [next ticket](Self::next_ticket).
-    pub(super) fn push(&mut self, order: Order, blockers: usize, command: T) {
-        let entry = Entry {
-            order,
-            blockers,
-            command: Some(command),
-        };
-        self.entries.insert(self.next, entry);
-        if order != Order::Free {
-            self.fences.insert(self.next);
+    /// The nearest held commands that one submitted as `id` follows by its place in the queue.
+    pub(super) fn ahead_of(&self, id: EventId, order: Order) -> Vec<&T> {
+        if order != Order::Total {
+            let barrier = self.barriers.range(..id).next_back();
+            return Vec::from_iter(barrier.map(|id| &self.entries[id].command));
         }
-        self.candidates.push_back(self.next);
-        self.next += 1;
-    }
-
-    /// Notes that one of a command's dependencies has left the host.
-    pub(super) fn unblock(&mut self, ticket: Ticket) {
-        if let Some(entry) = self.entries.get_mut(&ticket) {
-            entry.blockers -= 1;
-            self.candidates.push_back(ticket);
-        }
-    }
-
-    /// A command that may go. Those behind it wait until it is [removed](Self::remove).
-    pub(super) fn take_ready(&mut self) -> Option<(Ticket, T)> {
-        loop {
-            let ticket = self.candidates.pop_front()?;
-            let is_ready = |it: &Entry<T>| it.blockers == 0 && self.is_turn_of(ticket, it.order);
-            if self.entries.get(&ticket).is_some_and(is_ready)
-                && let Some(command) = self.entries.get_mut(&ticket)?.command.take()
-            {
-                return Some((ticket, command));
+        let mut ahead = Vec::new();
+        for (_, entry) in self.entries.range(..id).rev() {
+            ahead.push(&entry.command);
+            if entry.order == Order::Total {
+                break;
             }
         }
+        ahead
     }
 
-    /// Gives up a command's place, and returns the command if it was never taken.
-    pub(super) fn remove(&mut self, ticket: Ticket) -> Option<T> {
-        let entry = self.entries.remove(&ticket)?;
-        if self.fences.remove(&ticket) && self.is_turn_of(ticket, Order::Fence) {
-            let next_fence = self.fences.first().copied().unwrap_or(Ticket::MAX);
-            let freed = self.entries.range(ticket..=next_fence);
-            self.candidates.extend(freed.map(|(&ticket, _)| ticket));
+    pub(super) fn order_of(&self, id: EventId) -> Option<Order> {
+        Some(self.entries.get(&id)?.order)
+    }
+
+    /// Holds a command until it has been [unblocked](Self::unblock) `blockers` times.
+    pub(super) fn push(
+        &mut self,
+        id: EventId,
+        command: T,
+        order: Order,
+        blockers: usize,
+        release: Release,
+    ) {
+        let entry = Entry {
+            command,
+            order,
+            blockers,
+            release: Some(release),
+        };
+        self.entries.insert(id, entry);
+        if order != Order::Free {
+            self.barriers.insert(id);
         }
-        self.candidates.extend(self.entries.keys().next());
-        entry.command
+    }
+
+    pub(super) fn unblock(&mut self, id: EventId) -> Option<Release> {
+        self.entries.get_mut(&id)?.blockers -= 1;
+        self.take_if_ready(id)
+    }
+
+    /// Gives up a command's place. Also returns its own release, if that was never handed out.
+    pub(super) fn remove(&mut self, id: EventId) -> (Vec<Release>, Option<Release>) {
+        let own = self.entries.remove(&id).and_then(|entry| entry.release);
+        let mut next = Vec::from_iter(self.entries.keys().next().copied());
+        if self.barriers.remove(&id) && self.admits(id, Order::Free) {
+            let end = self.barriers.first().copied().unwrap_or(EventId::MAX);
+            next.extend(self.entries.range(id..=end).map(|(&id, _)| id));
+        }
+        let freed = next.into_iter().filter_map(|id| self.take_if_ready(id));
+        (freed.collect(), own)
+    }
+
+    fn take_if_ready(&mut self, id: EventId) -> Option<Release> {
+        let entry = self.entries.get(&id)?;
+        if entry.blockers > 0 || !self.admits(id, entry.order) {
+            return None;
+        }
+        self.entries.get_mut(&id)?.release.take()
+    }
+}
+
+impl<T> Default for Backlog<T> {
+    fn default() -> Self {
+        Self {
+            entries: BTreeMap::new(),
+            barriers: BTreeSet::new(),
+        }
     }
 }

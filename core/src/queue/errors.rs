@@ -1,11 +1,11 @@
 //! Failures that no call could return, kept until the program asks for them.
 
 use std::collections::VecDeque;
+use std::error::Error as StdError;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use parking_lot::Mutex;
 
-use super::node::{Node, Outcome};
 use crate::backend::{Error, ErrorKind, Result};
 
 /// How many undelivered errors a queue keeps. It counts the rest.
@@ -22,11 +22,16 @@ pub struct AsyncError {
     pub error: Error,
 }
 
+/// An error that a closure may return: any standard error, a boxed one, or a message.
+pub trait WorkError: Into<Box<dyn StdError + Send + Sync>> + 'static {}
+
+impl<E: Into<Box<dyn StdError + Send + Sync>> + 'static> WorkError for E {}
+
 pub(super) type ErrorHandler = Box<dyn Fn(AsyncError) + Send + Sync>;
 
+#[derive(Default)]
 pub(super) struct AsyncErrors {
     handler: Option<ErrorHandler>,
-    /// No other lock is taken under this one.
     undelivered: Mutex<Undelivered>,
 }
 
@@ -44,21 +49,16 @@ impl AsyncErrors {
         }
     }
 
-    /// Fails `node`, unless it has settled. Whoever sees the failure will find the error here.
-    #[cold]
-    pub(super) fn fail(&self, node: &Node, error: Error) {
-        node.settle(|| {
-            let mut undelivered = self.undelivered.lock();
-            if undelivered.kept.len() < KEPT {
-                undelivered.kept.push_back(AsyncError {
-                    command: node.info.name.clone(),
-                    error: error.clone(),
-                });
-            } else {
-                undelivered.overflow += 1;
-            }
-            Outcome::failed(error)
-        });
+    pub(super) fn push(&self, command: &str, error: &Error) {
+        let mut undelivered = self.undelivered.lock();
+        if undelivered.kept.len() < KEPT {
+            undelivered.kept.push_back(AsyncError {
+                command: command.to_owned(),
+                error: error.clone(),
+            });
+        } else {
+            undelivered.overflow += 1;
+        }
     }
 
     /// Hands each error to the handler. Without one, returns the oldest.
@@ -72,6 +72,16 @@ impl AsyncErrors {
         Ok(())
     }
 
+    /// Hands each error to the handler, if there is one, when the queue is no longer there to ask.
+    pub(super) fn deliver_unasked(&self) {
+        if let Some(handler) = &self.handler {
+            while let Some(failure) = self.take_oldest() {
+                // A panic in a destructor could abort. The panic hook has already reported it.
+                drop(catch_unwind(AssertUnwindSafe(|| handler(failure))));
+            }
+        }
+    }
+
     fn take_oldest(&self) -> Option<AsyncError> {
         let mut undelivered = self.undelivered.lock();
         undelivered.kept.pop_front().or_else(|| {
@@ -82,6 +92,16 @@ impl AsyncErrors {
                     .with_detail(format!("{overflow} more commands failed")),
             })
         })
+    }
+}
+
+/// One of gputick's errors as it is, and any other as the source of a `WorkFailed`.
+pub(super) fn from_work(operation: &'static str, error: impl WorkError) -> Error {
+    match error.into().downcast::<Error>() {
+        Ok(own) => *own,
+        Err(other) => Error::new(ErrorKind::WorkFailed, operation)
+            .with_detail(other.to_string())
+            .with_source(other),
     }
 }
 

@@ -1,133 +1,114 @@
 //! Commands that wait on the host, and their release by whoever ends that wait.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use smallvec::SmallVec;
-
-use super::backlog::{Order, Ticket};
-use super::engine::{Engine, Front, Request, Work};
-use super::errors::catch_panic;
-use super::host::{HostJob, TaskBody};
-use super::node::{Link, Node};
+use super::backlog::{Order, Release};
+use super::info::EventId;
+use super::node::{Outcome, walk};
 use super::scope;
-use crate::backend::{Error, Result};
+use super::state::{Link, Node, QueueState};
 
-const RELEASE: &str = "enqueue a held command";
-
-pub(super) enum HeldWork {
-    Device(Box<dyn Work + Send>),
-    Host(TaskBody),
-}
-
-pub(super) struct Held {
-    /// It keeps its queue alive.
-    link: Link,
-    order: Order,
-    after: Vec<Link>,
-    wants_event: bool,
-    work: Option<HeldWork>,
-}
-
-/// A held command, as one of its dependencies knows it.
-pub(super) struct Waiter {
-    engine: Arc<Engine>,
-    ticket: Ticket,
-}
-
-impl Waiter {
-    /// Tells the command that the dependency has left the host, or has failed.
-    pub(super) fn wake(self, failure: Option<Error>) {
-        let Self { engine, ticket } = self;
-        engine.update_backlog(move |engine, front| match failure {
-            None => front.backlog.unblock(ticket),
-            Some(error) => {
-                if let Some(held) = front.backlog.remove(ticket) {
-                    engine.errors.fail(&held.link.node, error);
-                }
-            }
-        });
+impl QueueState {
+    /// Whether a new command need not wait for anything that is held.
+    pub(super) fn admits(&self, order: Order) -> bool {
+        self.held.load(Ordering::Acquire) == 0 || self.backlog.lock().admits(EventId::MAX, order)
     }
-}
 
-impl Engine {
+    /// Calls `release` once the command's turn has come and all of `after` have left the host.
     pub(super) fn hold(
         self: &Arc<Self>,
-        front: &mut Front,
-        request: &Request<'_>,
-        work: Option<HeldWork>,
-    ) -> Arc<Node> {
-        let node = self.node_on_host(front, request);
-        let waiter = || Waiter {
-            engine: Arc::clone(self),
-            ticket: front.backlog.next_ticket(),
-        };
-        let after = request.after.iter().copied();
-        let blockers = after.clone().filter(|link| link.node.wake_later(waiter));
-        let blockers = blockers.count();
-        // One that failed just now will wake nobody.
-        if let Some(error) = node.failed_dependency() {
-            waiter().wake(Some(error));
+        node: &Arc<Node>,
+        order: Order,
+        after: &[&Link],
+        release: Release,
+    ) {
+        let mut backlog = self.backlog.lock();
+        // One blocker more than it has dependencies keeps it held until all of them know of it.
+        backlog.push(
+            node.info.id,
+            Arc::clone(node),
+            order,
+            after.len() + 1,
+            release,
+        );
+        self.held.store(backlog.len(), Ordering::Release);
+        drop(backlog);
+
+        for dependency in after {
+            let mut relations = dependency.node.relations();
+            if dependency.node.is_on_host() {
+                relations.held_dependents.push(self.link(Arc::clone(node)));
+            } else {
+                drop(relations);
+                self.wake(node, &dependency.node);
+            }
         }
-        let held = Held {
-            link: self.link(Arc::clone(&node)),
-            order: request.order,
-            after: after.cloned().collect(),
-            wants_event: request.wants_event,
-            work,
-        };
-        front.backlog.push(request.order, blockers, held);
-        self.release_ready(front);
-        node
+        self.unblock(node);
     }
 
-    /// Makes `change` as soon as this thread may lock the queue, and releases what that frees.
-    pub(super) fn update_backlog(
-        self: Arc<Self>,
-        change: impl FnOnce(&Self, &mut Front) + 'static,
-    ) {
-        scope::when_free(move || {
-            // This fails only in a forked child, where nothing may be enqueued.
-            let _ = self.with_front(RELEASE, |front| {
-                change(&self, front);
-                self.release_ready(front);
-                Ok(())
-            });
+    /// Takes a command that was enqueued, or that has this `outcome`, out of the backlog.
+    pub(super) fn stop_holding(&self, node: &Arc<Node>, outcome: Option<Outcome>) {
+        let mut backlog = self.backlog.lock();
+        let (freed, unused) = backlog.remove(node.info.id);
+        // Under the lock, so that it is seen to finish and to give up its place at the same time.
+        if let Some(outcome) = outcome {
+            node.settle(outcome, Some(&self.errors));
+        }
+        self.held.store(backlog.len(), Ordering::Release);
+        drop(backlog);
+
+        let node = Arc::clone(node);
+        scope::run_soon(move || {
+            drop(unused);
+            wake_dependents(&node);
+            freed.into_iter().for_each(scope::run_soon);
         });
     }
 
-    fn release_ready(self: &Arc<Self>, front: &mut Front) {
-        while let Some((ticket, held)) = front.backlog.take_ready() {
-            let node = Arc::clone(&held.link.node);
-            if let Err(error) = catch_panic(RELEASE, || self.release(front, ticket, held)) {
-                front.backlog.remove(ticket);
-                self.errors.fail(&node, error);
-            }
+    fn wake(&self, node: &Arc<Node>, dependency: &Node) {
+        match dependency.error_for_dependents() {
+            Some(error) => self.stop_holding(node, Some(Outcome::Failed(error))),
+            None => self.unblock(node),
         }
     }
 
-    fn release(self: &Arc<Self>, front: &mut Front, ticket: Ticket, held: Held) -> Result<()> {
-        let node = &held.link.node;
-        node.failed_dependency().map_or(Ok(()), Err)?;
-        let work = match held.work {
-            None => None,
-            Some(HeldWork::Device(work)) => Some(work),
-            // It keeps its place in the backlog until it has run.
-            Some(HeldWork::Host(body)) => {
-                let earlier = self.predecessors(front, held.order, None)?;
-                HostJob::hand_over(self, ticket, held.link.node, held.after, earlier, body);
-                return Ok(());
-            }
-        };
-        let after: SmallVec<[&Link; 4]> = held.after.iter().collect();
-        let request = Request {
-            name: &node.info.name,
-            kind: node.info.kind,
-            order: held.order,
-            after: &after,
-            wants_event: held.wants_event,
-        };
-        self.dispatch(front, &request, Some(node), work)?;
-        front.backlog.remove(ticket);
-        Ok(())
+    fn unblock(&self, node: &Node) {
+        let release = self.backlog.lock().unblock(node.info.id);
+        release.into_iter().for_each(scope::run_soon);
     }
+
+    /// The nearest held commands that one submitted as `id` must wait for.
+    pub(super) fn held_ahead_of(&self, id: EventId) -> Vec<Arc<Node>> {
+        let backlog = self.backlog.lock();
+        let order = backlog.order_of(id).unwrap_or(Order::Total);
+        backlog.ahead_of(id, order).into_iter().cloned().collect()
+    }
+}
+
+/// Tells the commands that are held for `node` that it has left the host, or has failed.
+pub(super) fn wake_dependents(node: &Node) {
+    let dependents = std::mem::take(&mut node.relations().held_dependents);
+    for Link { node: held, queue } in dependents {
+        if let Some(queue) = queue {
+            queue.wake(&held, node);
+        }
+    }
+}
+
+/// Whether any of `awaited` cannot finish before the closure or host task that this thread is in.
+pub(super) fn would_deadlock(awaited: impl IntoIterator<Item = Arc<Node>>) -> bool {
+    let mut on_host = awaited.into_iter().filter(|node| node.is_on_host());
+    if scope::is_submitting() {
+        return on_host.next().is_some();
+    }
+    let tasks = scope::running_tasks();
+    let blockers = |node: &Node| {
+        let queue = node.queue.upgrade();
+        let mut blockers = queue.map_or(Vec::new(), |queue| queue.held_ahead_of(node.info.id));
+        blockers.extend(node.relations().wait_list.iter().cloned());
+        blockers.retain(|node| node.is_on_host());
+        blockers
+    };
+    !tasks.is_empty() && walk(on_host, blockers).any(|node| tasks.contains(&node.info.id))
 }

@@ -1,19 +1,22 @@
 //! Events that the host finishes: by hand, or by running a task.
 
 use std::fmt;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::backlog::Ticket;
-use super::dispatch::Links;
-use super::engine::Engine;
 use super::errors::catch_panic;
-use super::node::{Birth, Link, Node, Origin, Outcome};
-use super::{Event, EventId, EventKind, scope};
-use crate::backend::{Context, Error, ErrorKind, Result};
+use super::event::Event;
+use super::held::wake_dependents;
+use super::info::EventKind;
+use super::node::{Origin, Outcome};
+use super::scope;
+use super::state::{Description, Link, Node};
+use super::streams::Links;
+use crate::backend::{Context, Error, ErrorKind, Result, Timestamp};
 use crate::recorder::{Placement, Timing, poll_until};
 
-const RUN: &str = "run a host task";
+pub(super) const RUN: &str = "run a host task";
 
 pub(super) type Executor = Box<dyn Fn(HostJob) + Send + Sync>;
 pub(super) type TaskBody = Box<dyn FnOnce() -> Result<()> + Send>;
@@ -22,54 +25,72 @@ pub(super) type TaskBody = Box<dyn FnOnce() -> Result<()> + Send>;
 ///
 /// Commands that depend on the event are held on the host, and the call that finishes it enqueues
 /// them. The event runs from when it is made until it is finished, and has those times.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use gputick_core::queue::{HostEvent, Queue, Status};
+/// # let context = gputick_mock::Simulator::default().context(0)?;
+/// let queue = Queue::builder(&context).build()?;
+/// let input = HostEvent::new(&context, "read the input");
+/// let command = queue.command("upload").after([&input.event()]);
+/// let upload = command.submit_or_hold(|stream| stream.launch(Duration::from_micros(80)))?;
+/// assert_eq!(upload.status(), Status::Submitted);
+///
+/// input.complete();
+/// upload.wait()?;
+/// # Ok::<(), gputick_core::Error>(())
+/// ```
 #[must_use = "dropping a host event fails it"]
 pub struct HostEvent(Arc<Node>);
 
 impl HostEvent {
     /// An unfinished event, timed on the host clock of `context`. Any queue can depend on it.
     pub fn new(context: &impl Context, name: &str) -> Self {
-        let domain = context.domain();
-        let birth = Birth {
-            id: EventId::unique(),
+        let description = Description {
             name,
             kind: EventKind::HostEvent,
-            submit: domain.host().now(),
-            origin: Origin::Host,
             after: &[],
         };
-        let node = Node::new(domain, Weak::new(), birth);
-        node.ties.lock().started = Some(Placement::on_host(node.submit, None));
+        let (domain, now) = (context.domain(), context.domain().host().now());
+        let node = Node::new(domain, Weak::new(), &description, now, Origin::host());
+        // The right to finish the event is no handle to it.
+        node.handles.store(0, Ordering::Relaxed);
+        note_start(&node, now);
         Self(node)
     }
 
     /// The event, to wait for and to depend on.
     pub fn event(&self) -> Event {
-        Event::new(Link {
+        Event::another(Link {
             node: Arc::clone(&self.0),
-            engine: None,
+            queue: None,
         })
     }
 
     /// Completes the event, and enqueues the commands that waited only for it.
     pub fn complete(self) {
-        self.finish(|| ended_now(&self.0, Placement::on_host(self.0.submit, None)));
+        self.finish(ended_now(&self.0, self.0.submit));
     }
 
     /// Fails the event. The commands that depend on it fail too, and do not run.
     pub fn fail(self, error: Error) {
-        self.finish(|| Outcome::failed(error));
+        self.finish(Outcome::Failed(error));
     }
 
-    fn finish(&self, outcome: impl FnOnce() -> Outcome) {
+    fn finish(&self, outcome: Outcome) {
         if !self.0.domain.is_inherited() {
-            self.0.settle(outcome);
+            self.0.settle(outcome, None);
+            let node = Arc::clone(&self.0);
+            scope::run_soon(move || wake_dependents(&node));
         }
     }
 }
 
 impl Drop for HostEvent {
     fn drop(&mut self) {
-        self.finish(|| Outcome::failed(dropped("complete a host event")));
+        if self.0.outcome().is_none() {
+            self.finish(dropped("complete a host event"));
+        }
     }
 }
 
@@ -79,13 +100,20 @@ impl fmt::Debug for HostEvent {
     }
 }
 
-fn ended_now(node: &Node, start: Placement) -> Outcome {
-    let end = Placement::on_host(node.domain.host().now(), Some(start));
+fn note_start(node: &Node, now: Timestamp) {
+    if let Origin::Host { started, .. } = &node.origin {
+        started.get_or_init(|| now);
+    }
+}
+
+fn ended_now(node: &Node, start: Timestamp) -> Outcome {
+    let [start, end] = [start, node.domain.host().now()].map(|it| Placement::on_host(it, None));
     Outcome::Timed(Timing::new(node.submit, start, end, false))
 }
 
-fn dropped(operation: &'static str) -> Error {
-    Error::new(ErrorKind::WorkFailed, operation).with_detail("it was dropped unfinished")
+fn dropped(operation: &'static str) -> Outcome {
+    let error = Error::new(ErrorKind::WorkFailed, operation);
+    Outcome::Failed(error.with_detail("it was dropped unfinished"))
 }
 
 /// A host task, as a queue hands it to its [executor](super::QueueBuilder::executor).
@@ -94,72 +122,58 @@ fn dropped(operation: &'static str) -> Error {
 /// fails the task's event.
 #[must_use = "dropping a job fails its task"]
 pub struct HostJob {
-    engine: Arc<Engine>,
-    ticket: Ticket,
-    node: Arc<Node>,
-    after: Vec<Link>,
+    pub(super) node: Arc<Node>,
+    pub(super) after: Links,
     /// What it follows only by its place in the queue. A failure there is not passed on.
-    earlier: Links,
-    body: Option<TaskBody>,
-    outcome: Option<Outcome>,
+    pub(super) earlier: Links,
+    pub(super) body: Option<TaskBody>,
+    /// Tells the queue how the task ended.
+    pub(super) report: Option<Box<dyn FnOnce(Outcome) + Send>>,
 }
 
 impl HostJob {
-    pub(super) fn hand_over(
-        engine: &Arc<Engine>,
-        ticket: Ticket,
-        node: Arc<Node>,
-        after: Vec<Link>,
-        earlier: Links,
-        body: TaskBody,
-    ) {
-        let job = Self {
-            engine: Arc::clone(engine),
-            ticket,
-            node,
-            after,
-            earlier,
-            body: Some(body),
-            outcome: None,
-        };
-        let engine = Arc::clone(engine);
-        scope::when_free(move || {
-            // An executor that panics drops the job, which reports that.
-            let _ = catch_panic(RUN, || {
-                if let Some(execute) = &engine.executor {
-                    execute(job);
-                }
-                Ok(())
-            });
+    pub(super) fn hand_to(self, executor: Option<&Executor>) {
+        // An executor that panics drops the job, which reports that.
+        let _ = catch_panic(RUN, || {
+            if let Some(execute) = executor {
+                execute(self);
+            }
+            Ok(())
         });
     }
 
     /// **Blocks** until the device work before the task has finished, runs the task, and enqueues
     /// the commands that waited for it.
     pub fn run(mut self) {
-        self.outcome = Some(self.try_run().unwrap_or_else(Outcome::failed));
+        let outcome = self.try_run().unwrap_or_else(Outcome::Failed);
+        self.finish(|| outcome);
+    }
+
+    fn finish(&mut self, outcome: impl FnOnce() -> Outcome) {
+        if let Some(report) = self.report.take()
+            && !self.node.domain.is_inherited()
+        {
+            report(outcome());
+        }
     }
 
     fn try_run(&mut self) -> Result<Outcome> {
-        let domain = &self.node.domain;
-        domain.check_process(RUN)?;
-        let awaited = || self.after.iter().chain(&self.earlier);
-        for link in awaited() {
-            poll_until(domain.host(), Duration::MAX, || link.poll());
+        self.node.domain.check_process(RUN)?;
+        let host = self.node.domain.host();
+        for link in self.after.iter().chain(&self.earlier) {
+            // Waiting for the reported end too keeps the task's own times in order with it.
+            let is_over = || link.poll().filter(|_| !link.node.ends_in_future(host));
+            poll_until(host, Duration::MAX, is_over);
         }
-        let failure = |link: &Link| link.node.blame().or(link.node.failure().cloned());
-        self.after.iter().find_map(failure).map_or(Ok(()), Err)?;
+        for Link { node, .. } in &self.after {
+            node.error_for_dependents().map_or(Ok(()), Err)?;
+            node.outcome().map_or(Ok(()), Outcome::result)?;
+        }
 
-        let now = domain.host().now();
-        let floors = awaited().map(|link| link.node.end_after(now, domain.host()));
-        let start = Placement::on_host(now, floors.fold(None, Placement::later));
-        self.node.ties.lock().started = Some(start);
+        let start = host.now();
+        note_start(&self.node, start);
         if let Some(body) = self.body.take() {
-            let task = scope::Task {
-                queue: self.engine.info.id,
-                event: self.node.info.id,
-            };
-            scope::run_task(task, || catch_panic(RUN, body))?;
+            scope::run_task(self.node.info.id, || catch_panic(RUN, body))?;
         }
         Ok(ended_now(&self.node, start))
     }
@@ -167,20 +181,7 @@ impl HostJob {
 
 impl Drop for HostJob {
     fn drop(&mut self) {
-        let (ticket, node) = (self.ticket, Arc::clone(&self.node));
-        let outcome = self.outcome.take();
-        // Under the queue's lock, so that whoever sees the task finished finds its place free.
-        Arc::clone(&self.engine).update_backlog(move |engine, front| {
-            front.backlog.remove(ticket);
-            match outcome.unwrap_or_else(|| Outcome::failed(dropped(RUN))) {
-                Outcome::Failed(error) => engine.errors.fail(&node, *error),
-                complete => node.settle(|| complete),
-            }
-            let end = |node: &Node| node.reached().map(|end| end.time);
-            if end(&node) > front.last_task.as_deref().and_then(end) {
-                front.last_task = Some(node);
-            }
-        });
+        self.finish(|| dropped(RUN));
     }
 }
 

@@ -1,49 +1,31 @@
 //! What queues and events say about themselves.
 
-use std::num::NonZeroU64;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::backend::DeviceInfo;
 use crate::profiler::HostThread;
 
-/// A queue takes this many event ids at a time, so that queues do not contend for them.
-const ID_BLOCK: u64 = 1 << 10;
-
-/// The first of `count` numbers that nothing else in the process has. None is zero.
-pub(super) fn unique_numbers(count: u64) -> u64 {
+/// A number that is greater than zero, and than any that was given before in this process.
+pub(super) fn unique_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(count, Ordering::Relaxed)
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Names an event. It is unique in the process.
+/// Names an event. It is unique in the process, and a later event has a greater one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EventId(NonZeroU64);
+pub struct EventId(u64);
 
 impl EventId {
+    /// Later than every event.
+    pub(super) const MAX: Self = Self(u64::MAX);
+
     /// The id as a number, which is never zero.
     pub fn get(self) -> u64 {
-        self.0.get()
+        self.0
     }
 
-    pub(super) fn unique() -> Self {
-        Self::new(unique_numbers(1))
-    }
-
-    /// The next id of `block`, which is refilled when it runs out.
-    #[inline]
-    pub(super) fn next_of(block: &mut Range<u64>) -> Self {
-        if block.is_empty() {
-            let first = unique_numbers(ID_BLOCK);
-            *block = first..first + ID_BLOCK;
-        }
-        block.start += 1;
-        Self::new(block.start - 1)
-    }
-
-    #[inline]
-    fn new(number: u64) -> Self {
-        Self(NonZeroU64::MIN.saturating_add(number - 1))
+    pub(super) fn next() -> Self {
+        Self(unique_number())
     }
 }
 

@@ -23,21 +23,40 @@
 //! Device work is waited for on the device. No stream ever waits for the host: a command that
 //! follows unfinished host work is *held*, and enqueued by the thread that finishes that work.
 
-mod backlog;
-mod builder;
-mod dispatch;
-mod engine;
+// The modules are in layers, from the bottom up, and none uses a layer above its own.
+//
+// A thread takes locks in this order: the slots in `streams`, a lane or a backlog, a node's
+// relations, a list of errors. Only a slot is held while the program's closure runs or the driver
+// enqueues, and only a submission waits for one without a time limit.
+
+// Values, and what the calling thread is doing.
 mod errors;
-mod event;
-mod held;
-mod host;
 mod info;
+mod range;
+mod scope;
+
+// One command, one stream's commands, and a queue's held commands.
+mod backlog;
 mod lane;
 mod node;
-mod observer;
-mod range;
+
+// What a queue shares with its events, and how that moves on.
+mod held;
 mod readback;
-mod scope;
+mod state;
+
+// Events.
+mod event;
+mod observer;
+
+// Enqueuing.
+mod streams;
+mod writer;
+
+// Submitting.
+mod builder;
+mod host;
+mod scheduler;
 mod submission;
 
 use std::fmt;
@@ -47,24 +66,28 @@ use std::time::Duration;
 
 use self::backlog::Order;
 pub use self::builder::QueueBuilder;
-use self::engine::Engine;
-pub use self::errors::AsyncError;
+pub use self::errors::{AsyncError, WorkError};
 pub use self::event::Event;
 pub use self::host::{HostEvent, HostJob};
 pub use self::info::{EventId, EventInfo, EventKind, QueueInfo, Status};
+use self::observer::observe;
 pub use self::observer::{Activity, ActivityKind, Observer};
 pub use self::range::NonEmptyRange;
+use self::scheduler::Scheduler;
 pub use self::submission::{Command, HostTask, Kernel, Receipt, Submission};
 use crate::backend::{Context, Result};
 
 /// Orders commands on one context, and times them.
 ///
 /// Clones are cheap and name the same queue, and any thread may use one. Dropping the last does
-/// not wait: what was submitted still runs, held commands too.
+/// not wait: what was submitted still runs, held commands too, and the
+/// [handler](QueueBuilder::error_handler) gets the errors that nobody asked for.
+///
+/// The [module](self) has an example.
 #[derive(Clone)]
 pub struct Queue<C> {
     context: C,
-    engine: Arc<Engine>,
+    scheduler: Arc<Scheduler>,
 }
 
 impl<C: Context> Queue<C> {
@@ -74,16 +97,14 @@ impl<C: Context> Queue<C> {
     }
 
     /// Begins a command, such as a copy or a graph's launch.
-    #[inline]
     pub fn command<'a>(&'a self, name: &'a str) -> Submission<'a, Command<C::Stream>> {
-        Submission::new(&self.engine, name, Command(PhantomData))
+        Submission::new(&self.scheduler, name, Command(PhantomData))
     }
 
     /// Begins a kernel over a `range` of one to three dimensions.
     ///
     /// With zero in any of them the kernel does not run. Its event still completes after its
     /// dependencies, orders its dependents, and has times.
-    #[inline]
     pub fn kernel<'a, const N: usize>(
         &'a self,
         name: &'a str,
@@ -94,12 +115,12 @@ impl<C: Context> Queue<C> {
             local: None,
             stream: PhantomData,
         };
-        Submission::new(&self.engine, name, kernel)
+        Submission::new(&self.scheduler, name, kernel)
     }
 
     /// Begins a task for the queue's [executor](QueueBuilder::executor), ordered like a command.
     pub fn host_task<'a>(&'a self, name: &'a str) -> Submission<'a, HostTask> {
-        Submission::new(&self.engine, name, HostTask(()))
+        Submission::new(&self.scheduler, name, HostTask(()))
     }
 
     /// Submits a barrier, which follows every earlier command, and which every later one follows.
@@ -108,7 +129,7 @@ impl<C: Context> Queue<C> {
     /// As for [a command](Submission#method.submit_or_hold).
     pub fn barrier(&self) -> Result<Event> {
         self.command("barrier")
-            .fence(EventKind::Barrier, Order::Total)
+            .barrier(EventKind::Barrier, Order::Total)
     }
 
     /// Submits a barrier that depends on `events`, and which every later command follows.
@@ -121,7 +142,7 @@ impl<C: Context> Queue<C> {
     ) -> Result<Event> {
         self.command("barrier")
             .after(events)
-            .fence(EventKind::Barrier, Order::Fence)
+            .barrier(EventKind::Barrier, Order::Barrier)
     }
 
     /// Submits a profiling tag: a [barrier](Self::barrier) that is timed even with profiling off.
@@ -130,7 +151,7 @@ impl<C: Context> Queue<C> {
     /// # Errors
     /// As for [a command](Submission#method.submit_or_hold).
     pub fn tag(&self, name: &str) -> Result<Event> {
-        self.command(name).fence(EventKind::Tag, Order::Total)
+        self.command(name).barrier(EventKind::Tag, Order::Total)
     }
 
     /// Hands enqueued commands to the device, on a backend that batches them. Waiting for an event,
@@ -140,8 +161,10 @@ impl<C: Context> Queue<C> {
     /// When the driver refuses.
     pub fn flush(&self) -> Result<()> {
         self.context.domain().check_process("flush a queue")?;
-        let mut lanes = self.engine.open_lanes();
-        lanes.try_for_each(|lane| lane.books.lock().flush())
+        let state = &self.scheduler.state;
+        let index = u64::MAX;
+        (0..state.lanes.len())
+            .try_for_each(|lane| state.flush_through(node::Position { lane, index }))
     }
 
     /// **Blocks** until every command submitted so far has completed or failed.
@@ -149,7 +172,7 @@ impl<C: Context> Queue<C> {
     /// # Errors
     /// A stream's failure, such as a lost device; a command's own goes to its event and to
     /// [`report_errors`](Self::report_errors). [`Capturing`](crate::ErrorKind::Capturing), or
-    /// [`Nested`](crate::ErrorKind::Nested) inside a command or one of this queue's host tasks.
+    /// [`Nested`](crate::ErrorKind::Nested) inside a command, or a host task that it would wait for.
     pub fn wait(&self) -> Result<()> {
         self.wait_timeout(Duration::MAX)
     }
@@ -159,10 +182,11 @@ impl<C: Context> Queue<C> {
     /// # Errors
     /// Those of `wait`, or [`TimedOut`](crate::ErrorKind::TimedOut).
     pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
-        let (engine, wait) = (&self.engine, || self.engine.wait(timeout));
-        engine.observe(
+        let (state, wait) = (&self.scheduler.state, || self.scheduler.wait(timeout));
+        observe(
+            state,
             ActivityKind::WaitQueue,
-            &engine.info.name,
+            &state.info.name,
             None,
             |()| None,
             wait,
@@ -184,12 +208,12 @@ impl<C: Context> Queue<C> {
     /// # Errors
     /// With no handler, the oldest such failure. The next call gives the next.
     pub fn report_errors(&self) -> Result<()> {
-        self.engine.report_errors()
+        self.scheduler.state.report_errors()
     }
 
     /// The queue's name, device and settings.
     pub fn info(&self) -> &QueueInfo {
-        &self.engine.info
+        &self.scheduler.state.info
     }
 
     /// The context that the queue was built on.
@@ -200,6 +224,8 @@ impl<C: Context> Queue<C> {
 
 impl<C> fmt::Debug for Queue<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Queue").field(&self.engine.info).finish()
+        f.debug_tuple("Queue")
+            .field(&self.scheduler.state.info)
+            .finish()
     }
 }

@@ -1,299 +1,330 @@
-//! The state behind an event.
+//! The state behind an event. `Q` is the state of its queue, which a higher layer defines.
 //!
-//! A queue's engine owns its unfinished nodes, so a node points back only weakly, and a [`Link`]
-//! keeps both alive. A node lets go of its dependencies as it settles, so no chain of nodes is ever
-//! dropped at once.
+//! A queue owns its unfinished nodes, so a node points back only weakly, and a [`Link`] keeps both
+//! alive. A node lets go of its dependencies as it settles, so no chain is ever dropped at once.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
 
-use parking_lot::Mutex;
+use foldhash::HashSet;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::engine::Engine;
-use super::held::Waiter;
-use super::{Event, EventId, EventInfo, EventKind};
+use super::errors::AsyncErrors;
+use super::info::{EventId, EventInfo, EventKind};
 use crate::backend::{ClockDomain, Error, ErrorKind, HostClock, Result, Timestamp, TimingEvent};
 use crate::profiler::HostThread;
-use crate::recorder::{MarkerId, Placement, Timing};
+use crate::recorder::{Placement, Timing};
 
-/// A node, with the engine that can read it back.
-#[derive(Clone)]
-pub(super) struct Link {
-    pub(super) node: Arc<Node>,
-    pub(super) engine: Option<Arc<Engine>>,
+/// A node, with the queue that can read it back.
+pub(super) struct Link<Q> {
+    pub(super) node: Arc<Node<Q>>,
+    pub(super) queue: Option<Arc<Q>>,
 }
 
-/// Where a command's end marker is, within its queue.
+/// Where a command is within its queue.
 #[derive(Clone, Copy)]
 pub(super) struct Position {
     pub(super) lane: usize,
-    pub(super) marker: MarkerId,
+    pub(super) index: u64,
 }
 
 /// Where a node was when it was made.
 pub(super) enum Origin {
     Device(Position),
-    Host,
+    Host {
+        /// Where a held command went.
+        position: OnceLock<Position>,
+        /// When host work began.
+        started: OnceLock<Timestamp>,
+    },
     Native(Arc<dyn TimingEvent>),
 }
 
-/// How a node ended. The errors are boxed to keep the usual outcomes small.
-///
-/// A placement here is the latest time reported for anything before the node.
+/// How a node ended.
 pub(super) enum Outcome {
     Timed(Timing),
-    /// It completed, and has no times for this reason.
-    Untimed(ErrorKind, Option<Placement>),
-    /// It completed, and its times could not be read.
-    Unread(Box<Error>, Option<Placement>),
-    Failed(Box<Error>),
+    /// It completed with no times, for this reason, and after anything at this placement.
+    Untimed(Error, Option<Placement>),
+    /// It went into a graph capture. A stream that waits for this event joins the capture.
+    Captured(Result<Arc<dyn TimingEvent>>),
+    Failed(Error),
 }
 
 /// What a node is made from.
-pub(super) struct Birth<'a> {
-    pub(super) id: EventId,
+pub(super) struct Description<'a, Q> {
     pub(super) name: &'a str,
     pub(super) kind: EventKind,
-    pub(super) submit: Timestamp,
-    pub(super) origin: Origin,
-    pub(super) after: &'a [&'a Link],
+    pub(super) after: &'a [&'a Link<Q>],
 }
 
-pub(super) struct Node {
+pub(super) struct Node<Q> {
     pub(super) info: EventInfo,
     pub(super) domain: Arc<ClockDomain>,
-    pub(super) engine: Weak<Engine>,
+    pub(super) queue: Weak<Q>,
     pub(super) submit: Timestamp,
     pub(super) origin: Origin,
-    outcome: OnceLock<Outcome>,
-    /// Some dependency had not completed when it was made.
-    has_wait_list: bool,
-    /// How many [`Event`]s name it.
+    /// How many events name it. The `Arc`'s own count includes the queue's references.
     pub(super) handles: AtomicUsize,
-    /// Spares the last handle the lock, where there are no companions to let go.
-    pub(super) has_companions: AtomicBool,
-    /// No other lock is taken under this one.
-    pub(super) ties: Mutex<Ties>,
+    outcome: OnceLock<Outcome>,
+    /// Most commands have no relations, and this spares them the lock.
+    has_relations: AtomicBool,
+    relations: Mutex<Relations<Q>>,
 }
 
-/// What a back-to-back command with no dependencies never needs.
-#[derive(Default)]
-pub(super) struct Ties {
-    pub(super) wait_list: SmallVec<[Arc<Node>; 2]>,
+/// A node's edges to others.
+pub(super) struct Relations<Q> {
+    /// The dependencies that had not completed when it was made.
+    pub(super) wait_list: SmallVec<[Arc<Node<Q>>; 2]>,
+    /// The other queues of those, kept for as long as an event names this node.
+    pub(super) other_queues: SmallVec<[Arc<Q>; 2]>,
+    /// Commands on a device that fail if this does.
+    pub(super) enqueued_dependents: SmallVec<[Weak<Node<Q>>; 2]>,
     /// Held commands that wait for this to leave the host.
-    waiters: Vec<Waiter>,
-    /// Where a held command went.
-    position: Option<Position>,
-    /// When host work began.
-    pub(super) started: Option<Placement>,
-    /// Companions, which only the node's handles can reach, and which go with the last of those.
-    pub(super) follow_ups: Vec<Event>,
-    pub(super) other_engines: SmallVec<[Arc<Engine>; 2]>,
+    pub(super) held_dependents: Vec<Link<Q>>,
+    /// Each of these counts as a handle.
+    pub(super) follow_ups: BTreeMap<EventId, Link<Q>>,
+    pub(super) follow_up_of: BTreeMap<EventId, Weak<Node<Q>>>,
+    /// The first failure among the follow-ups that have been let go.
+    pub(super) follow_up_error: Option<Error>,
 }
 
-impl Node {
+impl<Q> Node<Q> {
+    /// A node with one handle.
     pub(super) fn new(
         domain: &Arc<ClockDomain>,
-        engine: Weak<Engine>,
-        birth: Birth<'_>,
+        queue: Weak<Q>,
+        description: &Description<'_, Q>,
+        submit: Timestamp,
+        origin: Origin,
     ) -> Arc<Self> {
         let mut node = Self {
             info: EventInfo {
-                id: birth.id,
+                id: EventId::MAX,
                 // With room for most of the commands that it may be used for later.
                 name: String::with_capacity(32),
-                kind: birth.kind,
+                kind: description.kind,
                 thread: HostThread::current(),
                 dependencies: Vec::with_capacity(4),
             },
             domain: Arc::clone(domain),
-            engine,
-            submit: birth.submit,
-            origin: Origin::Host,
+            queue,
+            submit,
+            origin: Origin::host(),
+            handles: AtomicUsize::new(1),
             outcome: OnceLock::new(),
-            has_wait_list: false,
-            handles: AtomicUsize::new(0),
-            has_companions: AtomicBool::new(false),
-            ties: Mutex::default(),
+            has_relations: AtomicBool::new(false),
+            relations: Mutex::default(),
         };
-        node.reuse(birth);
+        node.reuse(description, submit, origin);
         Arc::new(node)
     }
 
-    /// Makes this a new node of the same queue, in the memory that it has.
-    #[inline]
-    pub(super) fn reuse(&mut self, birth: Birth<'_>) {
-        self.info.id = birth.id;
-        birth.name.clone_into(&mut self.info.name);
-        self.info.kind = birth.kind;
+    /// Makes this a new node of the same queue, so that a warm queue allocates nothing.
+    pub(super) fn reuse(&mut self, new: &Description<'_, Q>, submit: Timestamp, origin: Origin) {
+        self.info.id = EventId::next();
+        new.name.clone_into(&mut self.info.name);
+        self.info.kind = new.kind;
         self.info.thread = HostThread::current();
         self.info.dependencies.clear();
-        self.submit = birth.submit;
-        self.origin = birth.origin;
-        self.outcome = OnceLock::new();
+        (self.submit, self.origin, self.outcome) = (submit, origin, OnceLock::new());
+        *self.handles.get_mut() = 1;
 
-        let ties = self.ties.get_mut();
-        ties.position = None;
-        for Link { node, engine } in birth.after {
+        let (has_relations, relations) = (self.has_relations.get_mut(), self.relations.get_mut());
+        if std::mem::take(has_relations) {
+            relations.enqueued_dependents.clear();
+            relations.follow_up_error = None;
+        }
+        for Link { node, queue } in new.after {
             self.info.dependencies.push(node.info.id);
-            if node.outcome().is_none() || node.failure().is_some() {
-                ties.wait_list.push(Arc::clone(node));
-            }
-            if node.outcome().is_none() && !node.engine.ptr_eq(&self.engine) {
-                ties.other_engines.extend(engine.clone());
+            if node.outcome().is_none_or(Outcome::is_failed) {
+                *has_relations = true;
+                relations.wait_list.push(Arc::clone(node));
+                if !node.queue.ptr_eq(&self.queue) {
+                    relations.other_queues.extend(queue.clone());
+                }
             }
         }
-        self.has_wait_list = !ties.wait_list.is_empty();
-        *self.has_companions.get_mut() = !ties.other_engines.is_empty();
     }
 
-    #[inline]
+    pub(super) fn relations(&self) -> MutexGuard<'_, Relations<Q>> {
+        self.has_relations.store(true, Ordering::Relaxed);
+        self.relations.lock()
+    }
+
+    /// The relations, unless there have been none. One that another thread is adding may be missed.
+    pub(super) fn relations_if_any(&self) -> Option<MutexGuard<'_, Relations<Q>>> {
+        let has_relations = self.has_relations.load(Ordering::Relaxed);
+        has_relations.then(|| self.relations.lock())
+    }
+
     pub(super) fn outcome(&self) -> Option<&Outcome> {
         self.outcome.get()
     }
 
-    #[inline]
-    pub(super) fn failure(&self) -> Option<&Error> {
-        match self.outcome()? {
-            Outcome::Failed(error) => Some(error),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub(super) fn capture_error(&self) -> Option<&Error> {
-        self.failure()
-            .filter(|error| error.kind() == ErrorKind::Captured)
+    pub(super) fn has_failed(&self) -> bool {
+        self.outcome().is_some_and(Outcome::is_failed)
     }
 
     /// The latest time reported for this or for anything before it. No dependent starts earlier.
-    #[inline]
     pub(super) fn reached(&self) -> Option<Placement> {
         match self.outcome()? {
             Outcome::Timed(timing) => Some(Placement::end_of(timing)),
-            Outcome::Untimed(_, before) | Outcome::Unread(_, before) => *before,
-            Outcome::Failed(_) => None,
+            Outcome::Untimed(_, before) => *before,
+            Outcome::Captured(_) | Outcome::Failed(_) => None,
         }
     }
 
-    /// Its reported end, if that is after `time` on the clock `host`.
-    ///
-    /// An end that is surely in the future is on another timeline, such as a simulator's.
-    #[inline]
-    pub(super) fn end_after(&self, time: Timestamp, host: &dyn HostClock) -> Option<Placement> {
-        self.reached().filter(|end| {
-            end.time > time && end.time <= host.now() + Duration::from_nanos(end.uncertainty)
+    /// Whether its reported end is still to come on `host`, as it can be within its uncertainty.
+    /// An end that is further off is on another timeline, such as a simulator's.
+    pub(super) fn ends_in_future(&self, host: &dyn HostClock) -> bool {
+        self.reached().is_some_and(|end| {
+            let ahead = (end.time - host.now()).as_nanos();
+            (1..=end.uncertainty.into()).contains(&ahead)
         })
     }
 
     /// The error of a command that depends on this, if this has failed.
-    ///
-    /// A captured command has not: later commands of its capture may follow it.
-    #[inline]
-    pub(super) fn blame(&self) -> Option<Error> {
-        self.blame_for(self.failure()?)
-    }
-
-    #[cold]
-    fn blame_for(&self, cause: &Error) -> Option<Error> {
-        match cause.kind() {
-            ErrorKind::Captured => None,
-            // The first cause is passed down a chain as it is, so that the message does not grow.
-            ErrorKind::DependencyFailed => Some(cause.clone()),
-            _ => Some(
-                Error::new(ErrorKind::DependencyFailed, "run a command")
-                    .with_detail(format!("{:?} failed ({cause})", self.info.name)),
-            ),
-        }
-    }
-
-    /// The [`blame`](Self::blame) of the first dependency that has one.
-    #[inline]
-    pub(super) fn failed_dependency(&self) -> Option<Error> {
-        if !self.has_wait_list {
+    pub(super) fn error_for_dependents(&self) -> Option<Error> {
+        let Outcome::Failed(cause) = self.outcome()? else {
             return None;
-        }
-        let ties = self.ties.lock();
-        ties.wait_list.iter().find_map(|node| node.blame())
+        };
+        Some(match cause.kind() {
+            // The first cause is passed down a chain as it is, so that the message does not grow.
+            ErrorKind::DependencyFailed => cause.clone(),
+            _ => Error::new(ErrorKind::DependencyFailed, "run a command")
+                .with_detail(format!("{:?} failed ({cause})", self.info.name))
+                .with_source(cause.clone()),
+        })
+    }
+
+    /// Its error, if one of its dependencies has failed.
+    pub(super) fn failed_dependency(&self) -> Option<Error> {
+        let relations = self.relations_if_any()?;
+        let mut wait_list = relations.wait_list.iter();
+        wait_list.find_map(|node| node.error_for_dependents())
     }
 
     /// Whether it may be settled while its stream has yet to reach its marker.
     pub(super) fn may_fail_early(&self) -> bool {
-        match self.outcome() {
-            None => self.has_wait_list,
-            Some(outcome) => matches!(outcome, Outcome::Failed(_)),
-        }
+        let has_dependencies = !self.info.dependencies.is_empty();
+        self.outcome().map_or(has_dependencies, Outcome::is_failed)
     }
 
-    #[inline]
     pub(super) fn position(&self) -> Option<Position> {
-        match self.origin {
-            Origin::Device(position) => Some(position),
-            Origin::Host => self.ties.lock().position,
+        match &self.origin {
+            Origin::Device(position) => Some(*position),
+            Origin::Host { position, .. } => position.get().copied(),
             Origin::Native(_) => None,
         }
     }
 
     /// Whether it is unfinished, and nothing on a device stands for it.
-    #[inline]
     pub(super) fn is_on_host(&self) -> bool {
-        matches!(self.origin, Origin::Host) && self.position().is_none() && self.outcome().is_none()
+        matches!(&self.origin, Origin::Host { position, .. } if position.get().is_none())
+            && self.outcome().is_none()
     }
 
-    /// Wakes `waiter` when this leaves the host. Returns false, and does not, if it has left.
-    pub(super) fn wake_later(&self, waiter: impl FnOnce() -> Waiter) -> bool {
-        if !matches!(self.origin, Origin::Host) {
-            return false;
-        }
-        let mut ties = self.ties.lock();
-        let on_host = ties.position.is_none() && self.outcome().is_none();
-        ties.waiters.extend(on_host.then(waiter));
-        on_host
-    }
-
-    /// Notes that a held command has been enqueued.
-    pub(super) fn leave_host(&self, position: Position) {
-        self.ties.lock().position = Some(position);
-        self.wake_waiters();
-    }
-
-    /// Gives the node its outcome, unless it has one.
-    #[inline]
-    pub(super) fn settle(&self, outcome: impl FnOnce() -> Outcome) {
-        self.outcome.get_or_init(outcome);
-        if self.has_wait_list {
-            self.ties.lock().wait_list.clear();
-        }
-        if matches!(self.origin, Origin::Host) {
-            self.wake_waiters();
+    /// Gives the node its outcome, unless it has one. A failure is added to `errors` first, so that
+    /// whoever sees it finds it there.
+    pub(super) fn settle(&self, outcome: Outcome, errors: Option<&AsyncErrors>) {
+        let outcome = self.outcome.get_or_init(|| {
+            if let (Outcome::Failed(error), Some(errors)) = (&outcome, errors) {
+                errors.push(&self.info.name, error);
+            }
+            outcome
+        });
+        if let Some(mut relations) = self.relations_if_any() {
+            relations.wait_list.clear();
+            if !outcome.is_failed() {
+                relations.enqueued_dependents.clear();
+            }
         }
     }
+}
 
-    fn wake_waiters(&self) {
-        let waiters = std::mem::take(&mut self.ties.lock().waiters);
-        for waiter in waiters {
-            waiter.wake(self.blame());
+/// Each of `first` and of what `neighbours` leads to, once, and only as far as it is asked for.
+pub(super) fn walk<Q>(
+    first: impl IntoIterator<Item = Arc<Node<Q>>>,
+    neighbours: impl Fn(&Node<Q>) -> Vec<Arc<Node<Q>>>,
+) -> impl Iterator<Item = Arc<Node<Q>>> {
+    let (mut unvisited, mut seen) = (VecDeque::from_iter(first), HashSet::default());
+    let mut last: Option<Arc<Node<Q>>> = None;
+    std::iter::from_fn(move || {
+        unvisited.extend(last.iter().flat_map(|node| neighbours(node)));
+        last = std::iter::from_fn(|| unvisited.pop_front()).find(|node| seen.insert(node.info.id));
+        last.clone()
+    })
+}
+
+impl Origin {
+    pub(super) fn host() -> Self {
+        Self::Host {
+            position: OnceLock::new(),
+            started: OnceLock::new(),
         }
     }
 }
 
 impl Outcome {
-    pub(super) fn failed(error: Error) -> Self {
-        Self::Failed(Box::new(error))
+    /// It completed, and `cause` says why it has no times.
+    pub(super) fn untimed(cause: ErrorKind, before: Option<Placement>) -> Self {
+        Self::Untimed(no_times(cause), before)
     }
 
-    #[inline]
+    pub(super) fn is_failed(&self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
+
+    /// What a wait gives.
+    pub(super) fn result(&self) -> Result<()> {
+        match self {
+            Self::Timed(_) | Self::Untimed(..) => Ok(()),
+            Self::Captured(_) | Self::Failed(_) => self.timing().map(drop),
+        }
+    }
+
     pub(super) fn timing(&self) -> Result<Timing> {
         match self {
             Self::Timed(timing) => Ok(*timing),
-            Self::Untimed(cause, _) => Err(no_times(*cause)),
-            Self::Unread(error, _) | Self::Failed(error) => Err(Error::clone(error)),
+            Self::Untimed(error, _) | Self::Failed(error) => Err(error.clone()),
+            Self::Captured(_) => Err(Error::new(ErrorKind::Captured, "use an event")),
         }
     }
 }
 
 pub(super) fn no_times(cause: ErrorKind) -> Error {
     Error::new(cause, "read an event's times")
+}
+
+impl<Q> Link<Q> {
+    /// `None` if the node's queue is gone, and can no longer read it back.
+    pub(super) fn upgrade(node: Arc<Node<Q>>) -> Option<Self> {
+        let queue = node.queue.upgrade();
+        (queue.is_some() || node.position().is_none()).then_some(Self { node, queue })
+    }
+}
+
+impl<Q> Clone for Link<Q> {
+    fn clone(&self) -> Self {
+        Self {
+            node: Arc::clone(&self.node),
+            queue: self.queue.clone(),
+        }
+    }
+}
+
+impl<Q> Default for Relations<Q> {
+    fn default() -> Self {
+        Self {
+            wait_list: SmallVec::new(),
+            other_queues: SmallVec::new(),
+            enqueued_dependents: SmallVec::new(),
+            held_dependents: Vec::new(),
+            follow_ups: BTreeMap::new(),
+            follow_up_of: BTreeMap::new(),
+            follow_up_error: None,
+        }
+    }
 }

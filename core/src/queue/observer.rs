@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::engine::Engine;
-use super::info::unique_numbers;
-use super::{Event, QueueInfo};
+use scopeguard::ScopeGuard;
+
+use super::event::Event;
+use super::info::{QueueInfo, unique_number};
+use super::state::QueueState;
 use crate::backend::{Error, Result};
 
 /// Is told when a queue's submissions and waits begin and end.
@@ -13,8 +15,8 @@ use crate::backend::{Error, Result};
 /// that thread is within a command's closure. An end follows every beginning, even if a closure
 /// panics.
 ///
-/// The queue owns its observers, and an [`Event`] keeps its queue alive. So an observer that clones
-/// events must let them go, or the queue is never freed.
+/// The queue owns its observers, and an [`Event`] keeps them alive. So an observer that clones
+/// events must let them go, or it is never freed.
 pub trait Observer: Send + Sync + 'static {
     /// `activity` is about to begin.
     fn begin(&self, activity: &Activity<'_>);
@@ -63,54 +65,42 @@ pub struct Activity<'a> {
     pub error: Option<&'a Error>,
 }
 
-/// Ends an activity when it is dropped.
-struct Observed<'a> {
-    observers: &'a [Box<dyn Observer>],
-    activity: Activity<'a>,
-}
+/// What a queue's state stores for this module.
+pub(super) type Observers = Vec<Box<dyn Observer>>;
 
-impl Drop for Observed<'_> {
-    fn drop(&mut self) {
-        for observer in self.observers.iter().rev() {
-            observer.end(&self.activity);
-        }
+/// Runs `action` between the two calls of `queue`'s observers. `made` finds a new event in its result.
+pub(super) fn observe<T>(
+    queue: &QueueState,
+    kind: ActivityKind,
+    name: &str,
+    event: Option<&Event>,
+    made: fn(&T) -> Option<&Event>,
+    action: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let observers = queue.observers.as_ref();
+    let Some(observers) = observers.and_then(|it| it.downcast_ref::<Observers>()) else {
+        return action();
+    };
+    // An observer's locks are as dead in a forked child as ours.
+    queue.domain.check_process("use a queue")?;
+    let activity = Activity {
+        instance: unique_number(),
+        kind,
+        name,
+        queue: &queue.info,
+        event,
+        error: None,
+    };
+    for observer in observers {
+        observer.begin(&activity);
     }
-}
-
-impl Engine {
-    /// Runs `action` between the observers' two calls. `made` finds a new event in its result.
-    #[inline]
-    pub(super) fn observe<T>(
-        &self,
-        kind: ActivityKind,
-        name: &str,
-        event: Option<&Event>,
-        made: fn(&T) -> Option<&Event>,
-        action: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let observed = (!self.observers.is_empty()).then(|| {
-            let observers = &*self.observers;
-            let activity = Activity {
-                instance: unique_numbers(1),
-                kind,
-                name,
-                queue: &self.info,
-                event,
-                error: None,
-            };
-            for observer in observers {
-                observer.begin(&activity);
-            }
-            Observed {
-                observers,
-                activity,
-            }
-        });
-        let result = action();
-        if let Some(mut observed) = observed {
-            observed.activity.event = event.or(result.as_ref().ok().and_then(made));
-            observed.activity.error = result.as_ref().err();
-        }
-        result
-    }
+    let end = |activity: Activity<'_>| observers.iter().rev().for_each(|it| it.end(&activity));
+    let on_panic = scopeguard::guard(activity, end);
+    let result = action();
+    end(Activity {
+        event: event.or(result.as_ref().ok().and_then(made)),
+        error: result.as_ref().err(),
+        ..ScopeGuard::into_inner(on_panic)
+    });
+    result
 }

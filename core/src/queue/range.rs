@@ -9,7 +9,6 @@ pub struct NonEmptyRange<const N: usize> {
 
 impl<const N: usize> NonEmptyRange<N> {
     /// `None` if any dimension of `global` is zero, whatever `local` is.
-    #[inline]
     pub(super) fn new(global: [usize; N], local: Option<[usize; N]>) -> Result<Option<Self>> {
         const { assert!(matches!(N, 1..=3), "a range has one to three dimensions") };
         if global.contains(&0) {

@@ -8,11 +8,15 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::backlog::Order;
-use super::engine::{Engine, Request, SUBMIT, Work};
-use super::held::HeldWork;
-use super::lane::ErasedStream;
-use super::node::Link;
-use super::{ActivityKind, Event, EventKind, NonEmptyRange};
+use super::errors::{WorkError, from_work};
+use super::event::Event;
+use super::host::RUN;
+use super::info::EventKind;
+use super::observer::{ActivityKind, observe};
+use super::range::NonEmptyRange;
+use super::scheduler::{HeldWork, SUBMIT, Scheduler};
+use super::state::{Description, Link};
+use super::writer::{ErasedStream, Request, Work};
 use crate::backend::{Error, ErrorKind, Result, Stream};
 
 /// What a submission returns: an [`Event`], or `()` once that is
@@ -34,7 +38,6 @@ mod sealed {
     impl Receipt for Event {
         const IS_EVENT: bool = true;
 
-        #[inline]
         fn from_event(event: Option<Event>) -> Self {
             event.unwrap_or_default()
         }
@@ -43,7 +46,6 @@ mod sealed {
     impl Receipt for () {
         const IS_EVENT: bool = false;
 
-        #[inline]
         fn from_event(_: Option<Event>) {}
     }
 }
@@ -66,58 +68,77 @@ pub struct HostTask(pub(super) ());
 
 /// A [`Command`], [`Kernel`] or [`HostTask`] that has not been submitted yet.
 #[must_use = "nothing happens until it is submitted"]
-pub struct Submission<'a, K, R = Event> {
-    engine: &'a Arc<Engine>,
+pub struct Submission<'a, K, R = Event, E = Error> {
+    scheduler: &'a Arc<Scheduler>,
     name: &'a str,
     after: SmallVec<[&'a Link; 4]>,
     what: K,
-    receipt: PhantomData<fn() -> R>,
+    types: PhantomData<fn(E) -> R>,
 }
 
 impl<'a, K> Submission<'a, K> {
-    #[inline]
-    pub(super) fn new(engine: &'a Arc<Engine>, name: &'a str, what: K) -> Self {
+    pub(super) fn new(scheduler: &'a Arc<Scheduler>, name: &'a str, what: K) -> Self {
         Self {
-            engine,
+            scheduler,
             name,
             after: SmallVec::new(),
             what,
-            receipt: PhantomData,
-        }
-    }
-
-    /// Asks for no event, so that no marker is recorded. Barriers and the queue's
-    /// [`wait`](super::Queue::wait) still cover the command.
-    #[inline]
-    pub fn discard_event(self) -> Submission<'a, K, ()> {
-        Submission {
-            engine: self.engine,
-            name: self.name,
-            after: self.after,
-            what: self.what,
-            receipt: PhantomData,
+            types: PhantomData,
         }
     }
 
     /// Submits a barrier or a tag, which have no work.
-    pub(super) fn fence(&self, kind: EventKind, order: Order) -> Result<Event> {
+    pub(super) fn barrier(&self, kind: EventKind, order: Order) -> Result<Event> {
         self.send(kind, order, None::<fn(&dyn ErasedStream) -> _>, refuse)
     }
 }
 
-impl<'a, K, R: Receipt> Submission<'a, K, R> {
+impl<'a, K, R: Receipt, E> Submission<'a, K, R, E> {
+    /// Asks for no event, so that no marker is recorded. Barriers and the queue's
+    /// [`wait`](super::Queue::wait) still cover the command.
+    pub fn discard_event(self) -> Submission<'a, K, (), E> {
+        self.retype()
+    }
+
+    /// Lets the closure return the program's own error type. Such an error becomes the
+    /// [`source`](std::error::Error::source) of a [`WorkFailed`](ErrorKind::WorkFailed).
+    ///
+    /// ```
+    /// # use std::error::Error;
+    /// # use std::io;
+    /// # let context = gputick_mock::Simulator::default().context(0)?;
+    /// # let queue = gputick_core::Queue::builder(&context).build()?;
+    /// let command = queue.command("load").error_type::<io::Error>();
+    /// let error = command.submit(|_stream| std::fs::read("no such file")).unwrap_err();
+    ///
+    /// let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    /// assert_eq!(cause.map(io::Error::kind), Some(io::ErrorKind::NotFound));
+    /// # Ok::<(), gputick_core::Error>(())
+    /// ```
+    pub fn error_type<Own: WorkError>(self) -> Submission<'a, K, R, Own> {
+        self.retype()
+    }
+
+    fn retype<NewR, NewE>(self) -> Submission<'a, K, NewR, NewE> {
+        Submission {
+            scheduler: self.scheduler,
+            name: self.name,
+            after: self.after,
+            what: self.what,
+            types: PhantomData,
+        }
+    }
+
     /// Adds dependencies, which may belong to any queue, context or device, or to the host.
     ///
     /// If one fails, the command does not run, and fails too. A stream cannot wait for another
     /// backend's unfinished work, so put a [host task](super::Queue::host_task) between the two.
-    #[inline]
     pub fn after(mut self, events: impl IntoIterator<Item = &'a Event>) -> Self {
         self.after
             .extend(events.into_iter().filter_map(Event::link));
         self
     }
 
-    #[inline]
     fn send<W: Work>(
         &self,
         kind: EventKind,
@@ -125,39 +146,42 @@ impl<'a, K, R: Receipt> Submission<'a, K, R> {
         work: Option<W>,
         keep: impl FnOnce(W) -> Result<HeldWork>,
     ) -> Result<R> {
-        let engine = self.engine;
+        let queue = &self.scheduler.state;
         let request = Request {
-            name: self.name,
-            kind,
-            order: if engine.info.in_order {
+            description: Description {
+                name: self.name,
+                kind,
+                after: &self.after,
+            },
+            order: if queue.info.in_order {
                 Order::Total
             } else {
                 order
             },
-            after: &self.after,
             wants_event: R::IS_EVENT,
+            held: None,
         };
         let submit = || {
-            let node = engine.submit(&request, work, keep)?;
-            let node = node.filter(|_| R::IS_EVENT);
-            Ok(node.map(|node| Event::first(engine.link(node))))
+            let node = self.scheduler.submit(&request, work, keep)?;
+            let event = node.map(|node| Event::first(queue.link(node)));
+            Ok(event.filter(|_| R::IS_EVENT))
         };
-        engine
-            .observe(
-                ActivityKind::Submit,
-                self.name,
-                None,
-                Option::as_ref,
-                submit,
-            )
-            .map(R::from_event)
+        observe(
+            queue,
+            ActivityKind::Submit,
+            self.name,
+            None,
+            Option::as_ref,
+            submit,
+        )
+        .map(R::from_event)
     }
 }
 
-impl<S: Stream, R: Receipt> Submission<'_, Command<S>, R> {
+impl<S: Stream, R: Receipt, E: WorkError> Submission<'_, Command<S>, R, E> {
     /// Runs `work` now, to enqueue the command on the stream that it is handed.
     ///
-    /// Other threads' submissions to this queue wait meanwhile. `work` may use events, but may not
+    /// Other submissions to that stream wait meanwhile. `work` may use events, but may not
     /// submit to a queue or wait for one. If it panics, the panic goes on and the queue stays usable.
     ///
     /// # Errors
@@ -166,8 +190,7 @@ impl<S: Stream, R: Receipt> Submission<'_, Command<S>, R> {
     /// [`WrongBackend`](ErrorKind::WrongBackend), [`Captured`](ErrorKind::Captured) or
     /// [`Capturing`](ErrorKind::Capturing) for a dependency that the stream cannot wait for,
     /// [`LimitReached`](ErrorKind::LimitReached), [`Nested`](ErrorKind::Nested), or a driver error.
-    #[inline]
-    pub fn submit<T>(self, work: impl FnOnce(&S) -> Result<T>) -> Result<R> {
+    pub fn submit<T>(self, work: impl FnOnce(&S) -> Result<T, E>) -> Result<R> {
         self.send(EventKind::Command, Order::Free, Some(erase(work)), refuse)
     }
 
@@ -176,18 +199,16 @@ impl<S: Stream, R: Receipt> Submission<'_, Command<S>, R> {
     ///
     /// # Errors
     /// Those of `submit`, apart from `MustHold`.
-    #[inline]
     pub fn submit_or_hold<T: 'static>(
         self,
-        work: impl FnOnce(&S) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&S) -> Result<T, E> + Send + 'static,
     ) -> Result<R> {
         self.send(EventKind::Command, Order::Free, Some(erase(work)), keep)
     }
 }
 
-impl<S: Stream, const N: usize, R: Receipt> Submission<'_, Kernel<S, N>, R> {
+impl<S: Stream, const N: usize, R: Receipt, E: WorkError> Submission<'_, Kernel<S, N>, R, E> {
     /// Sets the size of a work group, which must divide the range unless that is empty.
-    #[inline]
     pub fn local(mut self, size: [usize; N]) -> Self {
         self.what.local = Some(size);
         self
@@ -197,8 +218,7 @@ impl<S: Stream, const N: usize, R: Receipt> Submission<'_, Kernel<S, N>, R> {
     ///
     /// # Errors
     /// A command's, or [`InvalidArgument`](ErrorKind::InvalidArgument) for a bad local size.
-    #[inline]
-    pub fn submit<T>(self, work: impl FnOnce(&S, NonEmptyRange<N>) -> Result<T>) -> Result<R> {
+    pub fn submit<T>(self, work: impl FnOnce(&S, NonEmptyRange<N>) -> Result<T, E>) -> Result<R> {
         let range = NonEmptyRange::new(self.what.global, self.what.local)?;
         let work = range.map(|range| erase(move |stream| work(stream, range)));
         self.send(EventKind::Kernel, Order::Free, work, refuse)
@@ -209,10 +229,9 @@ impl<S: Stream, const N: usize, R: Receipt> Submission<'_, Kernel<S, N>, R> {
     ///
     /// # Errors
     /// A command's, or [`InvalidArgument`](ErrorKind::InvalidArgument) for a bad local size.
-    #[inline]
     pub fn submit_or_hold<T: 'static>(
         self,
-        work: impl FnOnce(&S, NonEmptyRange<N>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&S, NonEmptyRange<N>) -> Result<T, E> + Send + 'static,
     ) -> Result<R> {
         let range = NonEmptyRange::new(self.what.global, self.what.local)?;
         let work = range.map(|range| erase(move |stream| work(stream, range)));
@@ -220,19 +239,23 @@ impl<S: Stream, const N: usize, R: Receipt> Submission<'_, Kernel<S, N>, R> {
     }
 }
 
-impl<R: Receipt> Submission<'_, HostTask, R> {
+impl<R: Receipt, E: WorkError> Submission<'_, HostTask, R, E> {
     /// Has the queue's executor run `task` once all that it follows has finished. An error or a
     /// panic fails the event.
     ///
     /// # Errors
     /// [`NoExecutor`](ErrorKind::NoExecutor), [`LimitReached`](ErrorKind::LimitReached) or
     /// [`Nested`](ErrorKind::Nested).
-    pub fn submit(self, task: impl FnOnce() -> Result<()> + Send + 'static) -> Result<R> {
-        if self.engine.executor.is_none() {
+    pub fn submit(self, task: impl FnOnce() -> Result<(), E> + Send + 'static) -> Result<R> {
+        if self.scheduler.executor.is_none() {
             return Err(Error::new(ErrorKind::NoExecutor, "submit a host task"));
         }
         let nothing_to_enqueue = |_: &dyn ErasedStream| Ok(());
-        let keep = |_| Ok(HeldWork::Host(Box::new(task)));
+        let keep = |_| {
+            Ok(HeldWork::Host(Box::new(|| {
+                task().map_err(|error| from_work(RUN, error))
+            })))
+        };
         self.send(
             EventKind::HostTask,
             Order::Free,
@@ -242,7 +265,7 @@ impl<R: Receipt> Submission<'_, HostTask, R> {
     }
 }
 
-impl<K, R> fmt::Debug for Submission<'_, K, R> {
+impl<K, R, E> fmt::Debug for Submission<'_, K, R, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Submission")
             .field("name", &self.name)
@@ -250,11 +273,13 @@ impl<K, R> fmt::Debug for Submission<'_, K, R> {
     }
 }
 
-#[inline]
-fn erase<S: Stream, T>(work: impl FnOnce(&S) -> Result<T>) -> impl Work {
+fn erase<S: Stream, T, E: WorkError>(work: impl FnOnce(&S) -> Result<T, E>) -> impl Work {
     move |stream: &dyn ErasedStream| {
         let stream = (stream as &dyn Any).downcast_ref();
-        work(stream.ok_or_else(|| Error::new(ErrorKind::WrongBackend, SUBMIT))?).map(drop)
+        let stream = stream.ok_or_else(|| Error::new(ErrorKind::WrongBackend, SUBMIT))?;
+        work(stream)
+            .map(drop)
+            .map_err(|error| from_work("run a command", error))
     }
 }
 

@@ -1,9 +1,8 @@
 //! Records markers on one stream, and reads them back without waiting.
 //!
-//! A span, a queue's command and a benchmark's sample are all two markers on a [`Recorder`]. It has
+//! A span is two markers on a [`Recorder`]. It has
 //! no lock: its owner has one anyway, and keeps its own books under it.
 
-mod ordering;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -13,8 +12,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::ordering::Lent;
-pub(crate) use self::ordering::Reading;
 pub use self::timing::Timing;
 pub use self::wait::Completion;
 pub(crate) use self::wait::poll_until;
@@ -30,7 +27,6 @@ struct Marker<T> {
     event: Result<Box<dyn TimingEvent>, ErrorKind>,
     enqueued: Timestamp,
     role: Role,
-    timed: bool,
     payload: T,
 }
 
@@ -40,10 +36,7 @@ pub(crate) struct Recorder<T> {
     clock: Arc<Clock>,
     options: EventOptions,
     pool: Vec<Box<dyn TimingEvent>>,
-    untimed_pool: Vec<Box<dyn TimingEvent>>,
     pool_limit: usize,
-    /// Some events may be [`Lent`], and those must stay out of the pools.
-    has_lent: bool,
     pending: VecDeque<Marker<T>>,
     oldest: MarkerId,
     /// The event of the marker before the oldest, if that was placed.
@@ -66,9 +59,7 @@ impl<T> Recorder<T> {
             clock,
             options,
             pool: Vec::new(),
-            untimed_pool: Vec::new(),
             pool_limit,
-            has_lent: false,
             pending: VecDeque::new(),
             oldest: 0,
             previous: None,
@@ -128,7 +119,6 @@ impl<T> Recorder<T> {
             event: Ok(event),
             enqueued,
             role,
-            timed: true,
             payload,
         });
         Ok(enqueued)
@@ -147,7 +137,6 @@ impl<T> Recorder<T> {
             event: Err(kind),
             enqueued: Timestamp::ZERO,
             role: Role::END,
-            timed: true,
             payload,
         });
     }
@@ -195,20 +184,16 @@ impl<T> Recorder<T> {
     fn take_oldest(&mut self, placed: bool) -> Option<T> {
         let marker = self.pending.pop_front()?;
         self.oldest += 1;
-        match marker.event {
-            Ok(event) if marker.timed => {
-                // After a bad reading either of its two events may be at fault, so neither is kept.
-                if let Some(previous) = self.previous.take() {
-                    self.release(previous, true);
-                }
-                if placed {
-                    self.previous = Some(event);
-                } else {
-                    self.release(event, true);
-                }
+        if let Ok(event) = marker.event {
+            // After a bad reading either of its two events may be at fault, so neither is kept.
+            if let Some(previous) = self.previous.take() {
+                self.release(previous);
             }
-            Ok(event) => self.release(event, false),
-            Err(_) => {}
+            if placed {
+                self.previous = Some(event);
+            } else {
+                self.release(event);
+            }
         }
         Some(marker.payload)
     }
@@ -236,14 +221,9 @@ impl<T> Recorder<T> {
         Ok(())
     }
 
-    fn release(&mut self, event: Box<dyn TimingEvent>, timed: bool) {
-        let pool = if timed {
-            &mut self.pool
-        } else {
-            &mut self.untimed_pool
-        };
-        if pool.len() < self.pool_limit && !(self.has_lent && Lent::within(&*event).is_some()) {
-            pool.push(event);
+    fn release(&mut self, event: Box<dyn TimingEvent>) {
+        if self.pool.len() < self.pool_limit {
+            self.pool.push(event);
         }
     }
 }

@@ -150,38 +150,3 @@ fn a_start_that_a_dependency_moved_takes_the_end_with_it() {
     times.sleep(Duration::from_micros(50));
     assert_eq!(place(&mut recorder, Role::END, None), Some(51_000));
 }
-
-#[test]
-fn a_marker_with_no_time_to_give_is_only_reached() {
-    let (mut recorder, _) = recorder(true);
-    recorder.mark_untimed(()).unwrap();
-    recorder.mark_missing(ErrorKind::NeverRecorded, ());
-    for _ in 0..2 {
-        let reading = recorder.confirm_next(None);
-        assert!(matches!(reading, Some(((), Reading::Reached))));
-    }
-}
-
-#[test]
-fn a_lent_event_still_serves_its_marker_and_alone_stays_out_of_the_pool() {
-    let (mut recorder, times) = recorder(true);
-    recorder.mark_untimed(()).unwrap();
-    recorder.confirm_next(None).unwrap();
-    times.backlog.store(700, Relaxed);
-    for _ in 0..3 {
-        recorder.mark_untimed(()).unwrap();
-    }
-
-    let lent = recorder.lend(1).unwrap();
-    assert!(Arc::ptr_eq(&lent, &recorder.lend(1).unwrap()));
-    assert!(recorder.confirm_next(None).is_none());
-    recorder.event(1).unwrap().wait().unwrap();
-    assert_eq!(
-        std::iter::from_fn(|| recorder.confirm_next(None)).count(),
-        3
-    );
-    assert_eq!(
-        (recorder.untimed_pool.len(), Arc::strong_count(&lent)),
-        (2, 1)
-    );
-}

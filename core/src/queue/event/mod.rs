@@ -1,5 +1,6 @@
 //! The handle to a submitted command.
 
+mod follow_ups;
 mod times;
 mod wait;
 
@@ -7,38 +8,48 @@ use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use super::node::{Birth, Link, Node, Origin, Outcome};
-use super::{EventId, EventInfo, EventKind, QueueInfo, Status};
+use super::info::{EventInfo, EventKind, QueueInfo, Status};
+use super::node::{Origin, Outcome};
+use super::state::{Description, Link, Node};
 use crate::backend::{ClockDomain, Context, DeviceInfo, Error, ErrorKind, Result, TimingEvent};
 
 /// A handle to a command, to wait for, to depend on, and to ask for times.
 ///
 /// Clones are cheap, compare equal, and may outlive their queue. Dropping one never waits. The
 /// default event is complete, and belongs to no queue or context.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use gputick_core::Queue;
+/// # let context = gputick_mock::Simulator::default().context(0)?;
+/// let queue = Queue::builder(&context).profiling(true).build()?;
+/// let event = queue.command("gemm").submit(|stream| stream.launch(Duration::from_millis(2)))?;
+/// assert_eq!(event.try_timing()?, None);
+///
+/// event.wait()?;
+/// assert!(event.timing()?.duration() >= Duration::from_millis(2));
+/// # Ok::<(), gputick_core::Error>(())
+/// ```
 #[derive(Default)]
 pub struct Event(Option<Link>);
 
 impl Event {
-    #[inline]
-    pub(super) fn new(link: Link) -> Self {
+    /// A further handle to a node.
+    pub(super) fn another(link: Link) -> Self {
         link.node.handles.fetch_add(1, Ordering::Relaxed);
         Self(Some(link))
     }
 
-    /// As [`new`](Self::new), for a node that no handle can have reached yet.
-    #[inline]
+    /// The handle that a new node is made with.
     pub(super) fn first(link: Link) -> Self {
-        link.node.handles.store(1, Ordering::Relaxed);
         Self(Some(link))
     }
 
-    #[inline]
     pub(super) fn link(&self) -> Option<&Link> {
         self.0.as_ref()
     }
 
     /// As [`link`](Self::link), for a caller that will take locks or call the driver.
-    #[inline]
     fn live_link(&self, operation: &'static str) -> Result<Option<&Link>> {
         self.link()
             .map(|link| link.node.domain.check_process(operation).map(|()| link))
@@ -55,16 +66,20 @@ impl Event {
         let domain = context.domain();
         check_context(domain, native.state().domain(), OPERATION)?;
         native.state().check_recorded(OPERATION)?;
-        let birth = Birth {
-            id: EventId::unique(),
+        let description = Description {
             name: "native event",
             kind: EventKind::Native,
-            submit: domain.host().now(),
-            origin: Origin::Native(Arc::new(native)),
             after: &[],
         };
-        let node = Node::new(domain, Weak::new(), birth);
-        Ok(Self::new(Link { node, engine: None }))
+        let origin = Origin::Native(Arc::new(native));
+        let node = Node::new(
+            domain,
+            Weak::new(),
+            &description,
+            domain.host().now(),
+            origin,
+        );
+        Ok(Self::first(Link { node, queue: None }))
     }
 
     /// The backend's event that completes with this one, or `None` if this is known to be complete
@@ -82,14 +97,8 @@ impl Event {
         if link.node.is_on_host() {
             return Err(Error::new(ErrorKind::NotReady, OPERATION));
         }
-        let native = match (&link.node.origin, link.place()) {
-            (Origin::Native(native), _) => Some(Arc::clone(native)),
-            (_, Some((lane, marker))) if link.node.outcome().is_none() => {
-                lane.books.lock().lend(marker)?
-            }
-            _ => None,
-        };
-        link.node.failure().cloned().map_or(Ok(native), Err)
+        link.node.outcome().map_or(Ok(()), Outcome::result)?;
+        link.end_marker()
     }
 
     /// How far the command has come. This never waits.
@@ -102,7 +111,7 @@ impl Event {
         let running = link.poll().is_none() && link.running_since().is_some();
         // Another thread may have read the end back meanwhile.
         match link.node.outcome() {
-            Some(Outcome::Failed(_)) => Status::Failed,
+            Some(Outcome::Failed(_) | Outcome::Captured(_)) => Status::Failed,
             Some(_) => Status::Complete,
             None if running => Status::Running,
             None => Status::Submitted,
@@ -114,15 +123,10 @@ impl Event {
         let Ok(Some(link)) = self.live_link("read a wait list") else {
             return Vec::new();
         };
-        let nodes = link.node.ties.lock().wait_list.clone();
-        let links = nodes.into_iter().map(|node| Link {
-            engine: node.engine.upgrade(),
-            node,
-        });
-        // One whose queue is being dropped can no longer be followed.
-        let links = links.filter(|link| link.engine.is_some() || link.node.position().is_none());
+        let nodes = link.node.relations().wait_list.clone();
+        let links = nodes.into_iter().filter_map(Link::upgrade);
         let unfinished = links.filter(|link| link.poll().is_none());
-        unfinished.map(Self::new).collect()
+        unfinished.map(Self::another).collect()
     }
 
     /// How many handles to this event there are. The default event counts none.
@@ -138,7 +142,7 @@ impl Event {
 
     /// The queue that it was submitted to.
     pub fn queue(&self) -> Option<&QueueInfo> {
-        Some(&self.link()?.engine.as_ref()?.info)
+        Some(&self.link()?.queue.as_ref()?.info)
     }
 
     /// Which of its queue's streams it went to, counted from zero. Work on the host has none.
@@ -152,19 +156,18 @@ impl Event {
         Some(self.link()?.node.domain.device())
     }
 
-    /// Gives up this handle. If it was the last, moves the node's follow-ups to `orphans`.
-    #[inline]
+    /// Gives up this handle. The last one lets go of the other queues that the node keeps alive,
+    /// which may in turn keep this one's, and moves its follow-ups to `orphans`.
     fn release(&mut self, orphans: &mut Vec<Self>) {
-        if let Some(Link { node, .. }) = self.0.take()
+        if let Some(Link { node, .. }) = &self.0.take()
             && node.handles.fetch_sub(1, Ordering::AcqRel) == 1
-            && node.has_companions.load(Ordering::Relaxed)
             && !node.domain.is_inherited()
+            && let Some(mut relations) = node.relations_if_any()
         {
-            let mut ties = node.ties.lock();
-            orphans.append(&mut ties.follow_ups);
-            // Dropping an engine takes locks.
-            let engines = std::mem::take(&mut ties.other_engines);
-            drop((ties, engines));
+            // Dropping a queue takes locks.
+            let queues = std::mem::take(&mut relations.other_queues);
+            drop((relations, queues));
+            orphans.extend(follow_ups::take_all(node));
         }
     }
 }
@@ -182,15 +185,13 @@ pub(super) fn check_context(
 }
 
 impl Clone for Event {
-    #[inline]
     fn clone(&self) -> Self {
-        self.0.clone().map_or(Self(None), Self::new)
+        self.0.clone().map_or(Self(None), Self::another)
     }
 }
 
 /// A loop, so that a long chain of follow-ups takes no stack.
 impl Drop for Event {
-    #[inline]
     fn drop(&mut self) {
         let mut orphans = Vec::new();
         self.release(&mut orphans);

@@ -1,11 +1,14 @@
 //! An event's times. Each has a form that blocks, and a `try_` form that gives `None` instead.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Event;
+use super::wait::block;
 use crate::backend::{ErrorKind, Result, Timestamp};
-use crate::queue::EventKind;
-use crate::queue::node::{Link, Outcome, no_times};
+use crate::queue::info::EventKind;
+use crate::queue::node::{Outcome, no_times};
+use crate::queue::state::Link;
 use crate::recorder::Timing;
 
 impl Event {
@@ -15,7 +18,6 @@ impl Event {
     /// At once, [`ProfilingOff`](ErrorKind::ProfilingOff), [`NoQueue`](ErrorKind::NoQueue) or
     /// [`Captured`](ErrorKind::Captured). Later, the event's failure, or whatever kept a complete
     /// command from being timed, such as an [`InvalidReading`](ErrorKind::InvalidReading).
-    #[inline]
     pub fn timing(&self) -> Result<Timing> {
         self.block_for(Self::try_timing)
     }
@@ -24,7 +26,6 @@ impl Event {
     ///
     /// # Errors
     /// As for [`timing`](Self::timing).
-    #[inline]
     pub fn try_timing(&self) -> Result<Option<Timing>> {
         self.timed_link()?.poll().map(Outcome::timing).transpose()
     }
@@ -66,7 +67,7 @@ impl Event {
         if link.poll().is_none()
             && let Some(start) = link.running_since()
         {
-            return Ok(Some(start?.time));
+            return start.map(Some);
         }
         let timing = link.node.outcome().map(Outcome::timing).transpose()?;
         Ok(timing.map(|timing| timing.start))
@@ -89,24 +90,24 @@ impl Event {
     }
 
     /// A time that is already known is not a wait, and the observer does not hear of it.
-    #[inline]
     fn block_for<T>(&self, read: impl Fn(&Self) -> Result<Option<T>>) -> Result<T> {
-        match read(self)? {
-            Some(value) => Ok(value),
-            None => self.block(Duration::MAX, |_| Vec::new(), || read(self)),
+        if let Some(value) = read(self)? {
+            return Ok(value);
         }
+        let node = &self.timed_link()?.node;
+        let poll = || read(self).transpose().ok_or_else(|| Arc::clone(node));
+        self.observe_wait(|| block(Duration::MAX, poll)?)
     }
 
-    #[inline]
     fn timed_link(&self) -> Result<&Link> {
         let link = self.live_link("read an event's times")?;
         let link = link.ok_or_else(|| no_times(ErrorKind::NoQueue))?;
-        if let Some(error) = link.node.capture_error() {
-            return Err(error.clone());
+        if let Some(captured @ Outcome::Captured(_)) = link.node.outcome() {
+            captured.result()?;
         }
-        match (link.node.info.kind, &link.engine) {
+        match (link.node.info.kind, &link.queue) {
             (EventKind::Tag | EventKind::HostEvent, _) => Ok(link),
-            (_, Some(engine)) if engine.info.profiling => Ok(link),
+            (_, Some(queue)) if queue.info.profiling => Ok(link),
             (_, Some(_)) => Err(no_times(ErrorKind::ProfilingOff)),
             (_, None) => Err(no_times(ErrorKind::NoQueue)),
         }

@@ -1,136 +1,127 @@
-//! One stream of a queue, and the books of its markers.
+//! What is pending on one stream of a queue, oldest first.
+//!
+//! A lane is only ever locked briefly: nothing here enqueues, or runs the program's code.
 
-mod reading;
+mod markers;
 
-use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-pub(super) use self::reading::Progress;
-use super::node::Node;
-use crate::backend::{Error, ErrorKind, EventOptions, Result, Stream, Timestamp, TimingEvent};
+pub(super) use self::markers::{Marker, Markers, Pool, Start};
+use self::markers::{MarkerReader, POOL_LIMIT};
+use super::errors::AsyncErrors;
+use super::info::EventKind;
+use super::node::{Node, Outcome};
+use crate::backend::{ErrorKind, EventOptions, Result, Stream};
 use crate::clock::Clock;
-use crate::recorder::{MarkerId, Placement, Recorder, Role};
+use crate::recorder::Placement;
 
-/// How many idle events, and how many finished nodes, a lane keeps for later commands.
-const POOL_LIMIT: usize = 4096;
-
-/// A stream whose type only the [`Queue`](super::Queue) knows.
-pub(super) trait ErasedStream: Stream + Any {
-    fn duplicate(&self) -> Box<dyn Stream>;
+enum Entry<Q> {
+    /// What follows is placed no earlier than this dependency, and so not before it is.
+    Wait(Arc<Node<Q>>),
+    Command(Arc<Node<Q>>, Markers),
 }
 
-impl<S: Stream + Clone> ErasedStream for S {
-    fn duplicate(&self) -> Box<dyn Stream> {
-        Box::new(self.clone())
-    }
+/// How far a [`read`](Lane::read) came.
+pub(super) enum Progress<Q> {
+    Reached,
+    Pending,
+    /// This dependency must be read first.
+    Needs(Arc<Node<Q>>),
 }
 
-pub(super) struct Lane {
-    pub(super) stream: Box<dyn ErasedStream>,
-    /// A thread holds one lane's books at a time, and never while the program's code runs.
-    pub(super) books: Mutex<Books>,
+/// What reading found that concerns other lanes too.
+pub(super) enum Trouble<Q> {
+    /// This command has failed.
+    Failed(Arc<Node<Q>>),
+    /// The stream waits for this after work that has failed, so it may never get there.
+    Suspect(Arc<Node<Q>>),
 }
 
-/// Where a command's start time comes from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Start {
-    /// The marker before its end marker, which is its own.
-    Own,
-    /// The marker before its end marker, which ends the command before.
-    Shared,
-    /// Its end marker, since it has no work.
-    AtEnd,
-    /// It has no times, for this reason.
-    Untimed(ErrorKind),
-}
-
-struct End {
-    node: Arc<Node>,
-    start: Start,
-    /// When the command was enqueued, which it cannot have started before.
-    enqueued: Timestamp,
-}
-
-enum Entry {
-    /// No marker: what follows is placed no earlier than this node, and so not before it is.
-    Wait(Arc<Node>),
-    Start,
-    End(End),
-}
-
-pub(super) struct Books {
-    recorder: Recorder<Entry>,
-    clock: Arc<Clock>,
-    /// Why the last marker that was read has no time.
-    last_error: Option<Box<Error>>,
-    /// The latest time reported for anything that the next marker follows.
-    floor: Option<Placement>,
-    /// The same for dependencies alone, until a marker has been placed after them.
-    awaited: Option<Placement>,
-    /// No marker from this one on is timed.
-    timed_before: MarkerId,
-    flushed_before: MarkerId,
-    last_finished: Option<Arc<Node>>,
+pub(super) struct Lane<Q> {
+    pub(super) stream: Arc<dyn Stream>,
+    /// Entries before this index have been handed to the device, on a backend that batches.
+    pub(super) flushed_before: u64,
+    entries: VecDeque<Entry<Q>>,
+    /// The index of the oldest entry.
+    oldest: u64,
+    /// No command from this index on is timed.
+    timed_before: u64,
+    /// Waits before this index have been reported as suspect.
+    suspected_before: u64,
+    reader: MarkerReader,
+    last_finished: Option<Arc<Node<Q>>>,
     /// Nodes to use again once nobody else holds them.
-    finished: VecDeque<Arc<Node>>,
+    finished: VecDeque<Arc<Node<Q>>>,
 }
 
-impl Lane {
-    pub(super) fn new(clock: &Arc<Clock>, stream: Box<dyn ErasedStream>) -> Self {
-        let options = EventOptions::TIMED;
-        let books = Books {
-            recorder: Recorder::new(Arc::clone(clock), stream.duplicate(), options, POOL_LIMIT),
-            clock: Arc::clone(clock),
-            last_error: None,
-            floor: None,
-            awaited: None,
-            timed_before: 0,
-            flushed_before: 0,
-            last_finished: None,
-            finished: VecDeque::new(),
-        };
+impl<Q> Lane<Q> {
+    pub(super) fn new(clock: Arc<Clock>, stream: Arc<dyn Stream>) -> Self {
         Self {
             stream,
-            books: Mutex::new(books),
+            flushed_before: 0,
+            entries: VecDeque::new(),
+            oldest: 0,
+            timed_before: 0,
+            suspected_before: 0,
+            reader: MarkerReader::new(clock),
+            last_finished: None,
+            finished: VecDeque::new(),
         }
     }
-}
 
-impl Books {
-    #[inline]
-    pub(super) fn next_marker(&self) -> MarkerId {
-        self.recorder.next_id()
+    pub(super) fn next_index(&self) -> u64 {
+        self.oldest + self.entries.len() as u64
     }
 
-    pub(super) fn unread(&self) -> usize {
-        self.recorder.unread()
+    pub(super) fn pending(&self) -> usize {
+        self.entries.len()
     }
 
-    /// Whether the stream has yet to reach its newest marker.
-    #[inline]
+    /// The end marker of the command at `index`, until that has been read.
+    pub(super) fn end_marker(&self, index: u64) -> Option<&Marker> {
+        match self.entries.get(index.checked_sub(self.oldest)? as usize)? {
+            Entry::Command(_, markers) => Some(&markers.last),
+            Entry::Wait(_) => None,
+        }
+    }
+
+    /// Whether the stream is known not to have finished its newest command.
     pub(super) fn is_busy(&self) -> bool {
-        self.recorder.is_newest_pending()
+        match self.entries.back() {
+            Some(Entry::Command(_, Markers { start, last, .. })) => match start {
+                Start::Untimed(_) => last.query() == Ok(false),
+                _ => {
+                    (last.elapsed_since(&**last)).is_err_and(|it| it.kind() == ErrorKind::NotReady)
+                }
+            },
+            _ => false,
+        }
     }
 
-    /// The last command to have been given an end marker.
-    pub(super) fn newest(&self) -> Option<Arc<Node>> {
-        let newest = self.ends().next_back().map(|end| &end.node);
-        newest.or(self.last_finished.as_ref()).cloned()
+    /// The command that was added last, unless a wait was added after it.
+    pub(super) fn newest(&self) -> Option<&Arc<Node<Q>>> {
+        match self.entries.back() {
+            Some(Entry::Command(node, _)) => Some(node),
+            Some(Entry::Wait(_)) => None,
+            None => self.last_finished.as_ref(),
+        }
     }
 
-    fn ends(&self) -> impl DoubleEndedIterator<Item = &End> {
-        self.recorder.payloads().filter_map(|entry| match entry {
-            Entry::End(end) => Some(end),
-            Entry::Wait(_) | Entry::Start => None,
-        })
+    /// The start of the command at `index`, if that is the one running.
+    pub(super) fn start_of(&self, index: u64) -> Option<Result<Placement>> {
+        self.reader.started.clone().filter(|_| index == self.oldest)
+    }
+
+    /// Moves the idle events that were made with `options` into `empty`.
+    pub(super) fn take_events(&mut self, options: EventOptions, empty: &mut Vec<Marker>) {
+        if let Some(pool) = &mut self.reader.pool {
+            std::mem::swap(pool.of(options), empty);
+        }
     }
 
     /// A finished node that nobody else is likely to hold.
-    #[inline]
-    pub(super) fn spare_node(&mut self) -> Option<Arc<Node>> {
+    pub(super) fn take_node(&mut self) -> Option<Arc<Node<Q>>> {
         // The oldest are the likeliest to be free. Those still in use go to the back.
         for _ in 0..2 {
             let node = self.finished.pop_front()?;
@@ -142,93 +133,113 @@ impl Books {
         None
     }
 
-    pub(super) fn note_wait(&mut self, node: &Arc<Node>) {
-        self.recorder
-            .mark_missing(ErrorKind::NeverRecorded, Entry::Wait(Arc::clone(node)));
+    pub(super) fn push_wait(&mut self, dependency: Arc<Node<Q>>) {
+        self.entries.push_back(Entry::Wait(dependency));
     }
 
-    /// Finds a command a start marker. A failure costs the command only its times.
-    #[inline]
-    pub(super) fn begin(&mut self, may_share: bool) -> Start {
-        if may_share && self.is_busy() {
-            return Start::Shared;
+    pub(super) fn push_command(&mut self, node: Arc<Node<Q>>, markers: Markers) {
+        if !matches!(markers.start, Start::Untimed(_)) {
+            let index = self.next_index();
+            self.reader.events.note_recorded(&self.reader.clock, index);
+            self.timed_before = index + 1;
         }
-        let role = Role {
-            starts: true,
-            in_span: false,
-        };
-        match self.mark(role, Entry::Start) {
-            Ok(()) => Start::Own,
-            Err(error) if error.kind() == ErrorKind::Capturing => {
-                Start::Untimed(ErrorKind::Captured)
-            }
-            Err(error) => Start::Untimed(error.kind()),
-        }
+        self.entries.push_back(Entry::Command(node, markers));
     }
 
-    /// Records the marker that completes `node`, and returns whether that is timed.
-    #[inline]
-    pub(super) fn mark_end(
+    /// Has the next read ask the driver whether the device is lost.
+    pub(super) fn suspect(&mut self) {
+        self.reader.is_suspect = true;
+    }
+
+    /// Settles the commands that have finished, up to and including the one at `target`.
+    pub(super) fn read(
         &mut self,
-        node: &Arc<Node>,
-        mut start: Start,
-        enqueued: Timestamp,
-    ) -> Result<bool> {
-        let entry = |start| {
-            Entry::End(End {
-                node: Arc::clone(node),
-                start,
-                enqueued,
-            })
-        };
-        if !matches!(start, Start::Untimed(_)) {
-            let role = Role {
-                starts: start == Start::AtEnd,
-                in_span: start != Start::AtEnd,
-            };
-            match self.mark(role, entry(start)) {
-                Ok(()) => return Ok(true),
-                // The work is enqueued, so its completion is worth a second try.
-                Err(error) => start = Start::Untimed(error.kind()),
+        target: u64,
+        errors: &AsyncErrors,
+        troubles: &mut VecDeque<Trouble<Q>>,
+    ) -> Progress<Q> {
+        if self.oldest < self.timed_before {
+            let next = self.next_index();
+            self.reader.events.begin(&self.reader.clock, next);
+        }
+        // On a lost device everything fails, so that is read to the end.
+        while self.oldest <= target || self.reader.is_suspect {
+            match self.entries.front_mut() {
+                None => break,
+                Some(Entry::Wait(dependency)) => {
+                    if dependency.outcome().is_none() {
+                        return Progress::Needs(Arc::clone(dependency));
+                    }
+                    self.reader.follow(dependency.reached());
+                    if dependency.has_failed() {
+                        self.suspect_later_waits(troubles);
+                    }
+                }
+                Some(Entry::Command(node, markers)) => {
+                    let submit = (node.info.kind != EventKind::Tag).then_some(node.submit);
+                    let Some(outcome) = self.reader.read(self.oldest, markers, submit) else {
+                        let is_reached = self.oldest > target;
+                        return if is_reached {
+                            Progress::Reached
+                        } else {
+                            Progress::Pending
+                        };
+                    };
+                    let outcome = node.failed_dependency().map_or(outcome, Outcome::Failed);
+                    node.settle(outcome, Some(errors));
+                    if node.has_failed() {
+                        troubles.push_back(Trouble::Failed(Arc::clone(node)));
+                    }
+                }
+            }
+            self.pop_oldest();
+        }
+        Progress::Reached
+    }
+
+    fn suspect_later_waits(&mut self, troubles: &mut VecDeque<Trouble<Q>>) {
+        let known = self.suspected_before.saturating_sub(self.oldest) as usize;
+        troubles.extend(self.entries.range(known..).filter_map(|entry| match entry {
+            Entry::Wait(node) => Some(Trouble::Suspect(Arc::clone(node))),
+            Entry::Command(..) => None,
+        }));
+        self.suspected_before = self.next_index();
+    }
+
+    fn pop_oldest(&mut self) {
+        self.oldest += 1;
+        if let Some(Entry::Command(node, markers)) = self.entries.pop_front() {
+            self.reader.pass(markers);
+            let spare = self.last_finished.replace(node);
+            if self.finished.len() == POOL_LIMIT {
+                self.finished.pop_front();
+            }
+            self.finished
+                .extend(spare.filter(|_| self.reader.pool.is_some()));
+        }
+    }
+
+    /// Lets go of what is kept for later commands, as there will be none.
+    pub(super) fn close(&mut self) {
+        (self.reader.pool, self.finished) = (None, VecDeque::new());
+    }
+
+    /// Whether it is closed, and has nothing left to read.
+    pub(super) fn is_finished(&self) -> bool {
+        self.reader.pool.is_none() && self.entries.is_empty()
+    }
+}
+
+/// No handle to these nodes is left, but other queues' markers may wait to be placed after them.
+impl<Q> Drop for Lane<Q> {
+    fn drop(&mut self) {
+        for entry in self.entries.drain(..) {
+            if let Entry::Command(node, _) = entry {
+                node.settle(
+                    Outcome::untimed(ErrorKind::Abandoned, self.reader.floor),
+                    None,
+                );
             }
         }
-        self.recorder.mark_untimed(entry(start)).map(|()| false)
-    }
-
-    #[inline]
-    fn mark(&mut self, role: Role, entry: Entry) -> Result<()> {
-        self.recorder.mark(role, entry)?;
-        self.timed_before = self.recorder.next_id();
-        Ok(())
-    }
-
-    /// Makes `stream` wait for `marker`, unless that has been read back.
-    pub(super) fn hold_up(&mut self, stream: &dyn Stream, marker: MarkerId) -> Result<()> {
-        self.flush_through(marker)?;
-        let event = self.recorder.event(marker);
-        event.map_or(Ok(()), |event| stream.wait_event(event))
-    }
-
-    pub(super) fn lend(&mut self, marker: MarkerId) -> Result<Option<Arc<dyn TimingEvent>>> {
-        self.flush_through(marker)?;
-        Ok(self.recorder.lend(marker))
-    }
-
-    /// Sees that `marker` has been handed to the device.
-    #[inline]
-    pub(super) fn flush_through(&mut self, marker: MarkerId) -> Result<()> {
-        if marker >= self.flushed_before {
-            self.flush()?;
-        }
-        Ok(())
-    }
-
-    #[inline]
-    pub(super) fn flush(&mut self) -> Result<()> {
-        if self.clock.domain().quirks().batches {
-            self.recorder.stream().flush()?;
-            self.flushed_before = self.recorder.next_id();
-        }
-        Ok(())
     }
 }
