@@ -1,118 +1,61 @@
-use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
-use enum_dispatch::enum_dispatch;
-
-use super::{erase, native};
+use super::any_handle;
 use crate::backend::ClockDomain;
 use crate::{AnyEvent, AnyStream, Context, EventOptions, Result};
 
-/// A context of whichever backend was chosen at run time. It shares the wrapped context's clock.
-#[derive(Clone)]
-pub struct AnyContext(ContextChoice);
-
-impl AnyContext {
-    /// Wraps a context of any backend, another crate's too.
-    pub fn new(context: impl Context) -> Self {
-        erase!(context, CudaContext, HipContext, MockContext, |context| {
-            OtherContext(Arc::new(context))
-        })
-    }
-
-    /// The backend's own context.
-    ///
-    /// # Errors
-    /// [`WrongBackend`](crate::ErrorKind::WrongBackend) if it is not a `T`.
-    #[inline]
-    pub fn native<T: Context>(&self) -> Result<&T> {
-        native(self.0.native())
-    }
+any_handle! {
+    /// A context of whichever backend was chosen at run time. It shares the wrapped context's clock.
+    #[derive(Clone)]
+    pub struct AnyContext(ContextChoice: ContextBridge);
+    wraps Context as dyn ErasedContext: CudaContext, HipContext, MockContext;
+    native = |context| context;
+    device = |this| this.domain().device();
 }
 
 impl Context for AnyContext {
     type Stream = AnyStream;
     type Event = AnyEvent;
 
-    #[inline]
     fn domain(&self) -> &Arc<ClockDomain> {
-        self.0.clock_domain()
+        self.0.erased().any_domain()
     }
 
     fn create_stream(&self) -> Result<AnyStream> {
-        self.0.new_stream()
+        self.0.erased().any_stream()
+    }
+
+    fn create_clock_stream(&self) -> Result<AnyStream> {
+        self.0.erased().any_clock_stream()
     }
 
     fn create_event(&self, options: EventOptions) -> Result<AnyEvent> {
-        self.0.new_event(options)
+        self.0.erased().any_event(options)
     }
 }
 
-impl fmt::Debug for AnyContext {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "AnyContext({})", self.domain().device())
-    }
+/// [`Context`] without its associated types.
+trait ErasedContext {
+    fn any_domain(&self) -> &Arc<ClockDomain>;
+    fn any_stream(&self) -> Result<AnyStream>;
+    fn any_clock_stream(&self) -> Result<AnyStream>;
+    fn any_event(&self, options: EventOptions) -> Result<AnyEvent>;
 }
 
-#[enum_dispatch(ContextBridge)]
-#[derive(Clone)]
-enum ContextChoice {
-    #[cfg(feature = "gputick-cuda")]
-    Cuda(crate::cuda::CudaContext),
-    #[cfg(feature = "gputick-hip")]
-    Hip(crate::hip::HipContext),
-    #[cfg(feature = "mock")]
-    Mock(crate::mock::MockContext),
-    Other(OtherContext),
-}
-
-#[enum_dispatch]
-trait ContextBridge: Send + Sync {
-    fn native(&self) -> &dyn Any;
-    fn clock_domain(&self) -> &Arc<ClockDomain>;
-    fn new_stream(&self) -> Result<AnyStream>;
-    fn new_event(&self, options: EventOptions) -> Result<AnyEvent>;
-}
-
-impl<T: Context> ContextBridge for T {
-    #[inline]
-    fn native(&self) -> &dyn Any {
-        self
-    }
-
-    #[inline]
-    fn clock_domain(&self) -> &Arc<ClockDomain> {
+impl<T: Context> ErasedContext for T {
+    fn any_domain(&self) -> &Arc<ClockDomain> {
         self.domain()
     }
 
-    #[inline]
-    fn new_stream(&self) -> Result<AnyStream> {
+    fn any_stream(&self) -> Result<AnyStream> {
         self.create_stream().map(AnyStream::new)
     }
 
-    #[inline]
-    fn new_event(&self, options: EventOptions) -> Result<AnyEvent> {
+    fn any_clock_stream(&self) -> Result<AnyStream> {
+        self.create_clock_stream().map(AnyStream::new)
+    }
+
+    fn any_event(&self, options: EventOptions) -> Result<AnyEvent> {
         self.create_event(options).map(AnyEvent::new)
-    }
-}
-
-#[derive(Clone)]
-struct OtherContext(Arc<dyn ContextBridge>);
-
-impl ContextBridge for OtherContext {
-    fn native(&self) -> &dyn Any {
-        self.0.native()
-    }
-
-    fn clock_domain(&self) -> &Arc<ClockDomain> {
-        self.0.clock_domain()
-    }
-
-    fn new_stream(&self) -> Result<AnyStream> {
-        self.0.new_stream()
-    }
-
-    fn new_event(&self, options: EventOptions) -> Result<AnyEvent> {
-        self.0.new_event(options)
     }
 }

@@ -1,101 +1,49 @@
-use std::any::Any;
-use std::fmt;
-use std::sync::Arc;
-
-use enum_dispatch::enum_dispatch;
-
-use super::{erase, native};
+use super::any_handle;
 use crate::{AnyContext, Device, DeviceInfo, Result};
 
-/// A device of whichever backend was chosen at run time.
-#[derive(Clone)]
-pub struct AnyDevice(DeviceChoice);
-
-impl AnyDevice {
-    /// Wraps a device of any backend, another crate's too.
-    pub fn new(device: impl Device) -> Self {
-        erase!(device, CudaDevice, HipDevice, MockDevice, |device| {
-            OtherDevice(Arc::new(device))
-        })
-    }
-
-    /// The backend's own device.
+any_handle! {
+    /// A device of whichever backend was chosen at run time.
     ///
-    /// # Errors
-    /// [`WrongBackend`](crate::ErrorKind::WrongBackend) if it is not a `T`.
-    #[inline]
-    pub fn native<T: Device>(&self) -> Result<&T> {
-        native(self.0.native())
-    }
+    /// ```
+    /// use gputick::{Context, Device};
+    ///
+    /// let device = gputick::device("mock")?;
+    /// assert!(device.info().simulated);
+    /// let stream = device.context()?.create_stream()?;
+    /// stream.native::<gputick::mock::MockStream>()?;
+    /// # Ok::<(), gputick::Error>(())
+    /// ```
+    #[derive(Clone)]
+    pub struct AnyDevice(DeviceChoice: DeviceBridge);
+    wraps Device as dyn ErasedDevice: CudaDevice, HipDevice, MockDevice;
+    native = |device| device;
+    device = |this| this.info();
 }
 
 impl Device for AnyDevice {
     type Context = AnyContext;
 
     fn info(&self) -> &DeviceInfo {
-        self.0.describe()
+        self.0.erased().any_info()
     }
 
     fn context(&self) -> Result<AnyContext> {
-        self.0.open()
+        self.0.erased().any_context()
     }
 }
 
-impl fmt::Debug for AnyDevice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "AnyDevice({})", self.info())
-    }
+/// [`Device`] without its associated type.
+trait ErasedDevice {
+    fn any_info(&self) -> &DeviceInfo;
+    fn any_context(&self) -> Result<AnyContext>;
 }
 
-#[enum_dispatch(DeviceBridge)]
-#[derive(Clone)]
-enum DeviceChoice {
-    #[cfg(feature = "gputick-cuda")]
-    Cuda(crate::cuda::CudaDevice),
-    #[cfg(feature = "gputick-hip")]
-    Hip(crate::hip::HipDevice),
-    #[cfg(feature = "mock")]
-    Mock(crate::mock::MockDevice),
-    Other(OtherDevice),
-}
-
-#[enum_dispatch]
-trait DeviceBridge: Send + Sync {
-    fn native(&self) -> &dyn Any;
-    fn describe(&self) -> &DeviceInfo;
-    fn open(&self) -> Result<AnyContext>;
-}
-
-impl<T: Device> DeviceBridge for T {
-    #[inline]
-    fn native(&self) -> &dyn Any {
-        self
-    }
-
-    #[inline]
-    fn describe(&self) -> &DeviceInfo {
+impl<T: Device> ErasedDevice for T {
+    fn any_info(&self) -> &DeviceInfo {
         self.info()
     }
 
-    #[inline]
-    fn open(&self) -> Result<AnyContext> {
+    fn any_context(&self) -> Result<AnyContext> {
         self.context().map(AnyContext::new)
-    }
-}
-
-#[derive(Clone)]
-struct OtherDevice(Arc<dyn DeviceBridge>);
-
-impl DeviceBridge for OtherDevice {
-    fn native(&self) -> &dyn Any {
-        self.0.native()
-    }
-
-    fn describe(&self) -> &DeviceInfo {
-        self.0.describe()
-    }
-
-    fn open(&self) -> Result<AnyContext> {
-        self.0.open()
     }
 }
