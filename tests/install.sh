@@ -7,7 +7,7 @@ usage() {
 usage: tests/install.sh [git | packages | docs]...
 
 With no argument it does all three. It needs Rust and git, and no SDK.
-  git       installs the binary and runs a new project, from a git URL, with and without `cuda`
+  git       installs the binary and runs new projects, from a git URL, with and without a driver
   packages  the same from the output of `cargo package`
   docs      builds each package's documentation as docs.rs does
 TEXT
@@ -25,47 +25,56 @@ done
 cd "$(dirname "$0")/.."
 checkout=$PWD
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
-published=(gputick gputick-{cli,core,cuda,export,hip,mock})
+published=(gputick gputick-{cli,core,cuda,driver,export,hip,mock})
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=line-tables-only
+export CARGO_TARGET_DIR=$target
 unset GPUTICK_BACKEND DOCS_RS
+# The result must not depend on this machine's own GPUs.
+export CUDA_VISIBLE_DEVICES=-1 HIP_VISIBLE_DEVICES=-1
 
-# run_for BACKEND COMMAND... runs in the scratch folder. Only `cuda` gets an SDK, the simulated one.
-# Both share that script's target folder, where most dependencies are built already.
-run_for() {
-    if [[ $1 == cuda ]]; then
-        CARGO_TARGET_DIR=$target "$checkout/tests/simulated.sh" --exec env -C "$scratch" "${@:2}"
-    else
-        CARGO_TARGET_DIR=$target/simulated env -C "$scratch" "${@:2}"
-    fi
+# These run a command in the scratch folder: with no SDK, or with the simulated SDK and drivers.
+bare() { env -C "$scratch" "$@"; }
+simulated() { "$checkout/tests/simulated.sh" --exec env -C "$scratch" "$@"; }
+
+# expect TEXT COMMAND...
+expect() {
+    local output
+    output=$("${@:2}")
+    [[ $output == *"$1"* ]] || { printf 'expected "%s" in:\n%s\n' "$1" "$output" >&2 && exit 1; }
 }
 
-# expect TEXT OUTPUT
-expect() {
-    [[ $2 == *"$1"* ]] || { printf 'expected "%s" in:\n%s\n' "$1" "$2" >&2 && exit 1; }
+# new_project SOURCE DEPENDENCY_LINE...
+new_project() {
+    rm -rf "$scratch/project"
+    bare cargo new --quiet --vcs none project
+    printf '%s\n' "${@:2}" >>"$scratch/project/Cargo.toml"
+    cp "$checkout/tests/install/$1" "$scratch/project/src/main.rs"
 }
 
 # use_from NAME DEPENDENCY INSTALL_ARGUMENT...
 use_from() {
-    local name=$1 dependency=$2 backend features binary_features output
-    for backend in mock cuda; do
-        binary_features=${backend#mock} features="\"$backend\", \"perfetto\""
-        run_for $backend cargo install --quiet --debug --force --root installed \
-            --features "$binary_features" "${@:3}"
-        output=$(run_for $backend installed/bin/gputick devices --backend $backend)
-        expect "$backend:0" "$output"
-        output=$(run_for $backend installed/bin/gputick demo --backend mock)
-        expect simulated "$output"
-
-        rm -rf "$scratch/project"
-        run_for mock cargo new --quiet --vcs none project
-        echo "gputick = { $dependency, features = [$features] }" >>"$scratch/project/Cargo.toml"
-        cp "$checkout/tests/install/project.rs" "$scratch/project/src/main.rs"
-        output=$(run_for $backend cargo run --quiet --manifest-path project/Cargo.toml -- $backend)
-        expect "timed 1 span on $backend:0" "$output"
-        echo "ok      $name/$backend"
+    local backend build=(cargo build --quiet --manifest-path project/Cargo.toml) project=$target/debug/project
+    bare cargo install --quiet --debug --force --root installed "${@:3}"
+    expect 'No GPU was found' bare installed/bin/gputick devices
+    expect 'figures are simulated' bare installed/bin/gputick demo
+    for backend in cuda hip; do
+        expect "$backend:0" simulated installed/bin/gputick devices
+        expect "output are right" simulated installed/bin/gputick demo --backend $backend
     done
+    echo "ok      $1/command"
+
+    new_project project.rs "gputick = { $2, features = [\"cuda\", \"hip-dynamic\", \"perfetto\"] }"
+    simulated "${build[@]}"
+    for backend in mock cuda hip; do expect "timed 1 span on $backend:0" simulated "$project" $backend; done
+    echo "ok      $1/project"
+
+    new_project cudarc.rs "gputick = { $2, features = [\"cudarc\"] }" \
+        'cudarc = { version = "0.19", default-features = false, features = ["cuda-12080", "driver", "dynamic-loading", "std"] }'
+    bare "${build[@]}"
+    expect 'ran on the CPU' bare "$project"
+    expect 'timed 1 span' simulated "$project"
+    echo "ok      $1/cudarc"
 }
 
 check_git() {
@@ -109,7 +118,7 @@ check_docs() {
         features=$(sed -n '/^\[package.metadata.docs.rs\]/,/^$/p' "$scratch/packages/$name/Cargo.toml" |
             grep -o '"[^"]*"' | tr -d '"' | paste -sd ,) || true
         # DOCS_RS makes build scripts do without an SDK, which would spoil a shared target folder.
-        run_for mock env DOCS_RS=1 RUSTDOCFLAGS='-D warnings' CARGO_TARGET_DIR="$target/install/docs" \
+        bare env DOCS_RS=1 RUSTDOCFLAGS='-D warnings' CARGO_TARGET_DIR="$target/install/docs" \
             cargo doc --quiet --no-deps --features "$features" --manifest-path "packages/$name/Cargo.toml"
         echo "ok      docs/$name"
     done

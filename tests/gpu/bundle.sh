@@ -8,22 +8,24 @@ usage: tests/gpu/bundle.sh cuda|hip|hip-on-nvidia [--run] [CARGO TARGET OPTIONS.
 
 Makes dist/KIND. Copy that folder to a machine with a GPU, and start its `run`.
   --run   starts it on this machine straight away
-Cargo's target options, such as `--test hardware`, build only part of the bundle.
+gputick opens the driver at run time, except in the parts called linked-NAME.
+Cargo's target options, such as `--test hardware`, build only those parts, both ways.
 TEXT
 }
 
 cd "$(dirname "$0")/../.."
 kind=${1:-}
 case $kind in
-cuda) backend=cuda library=libcuda ;;
-hip | hip-on-nvidia) backend=hip library=libamdhip64 ;;
+cuda) backend=cuda library=libcuda.so linked=(--test hardware --bench overhead) ;;
+hip | hip-on-nvidia) backend=hip library=libamdhip64.so linked=(--test hardware) ;;
 -h | --help) usage && exit ;;
 *) usage >&2 && exit 2 ;;
 esac
 shift
 run=false
 [[ ${1:-} == --run ]] && run=true && shift
-(($#)) || set -- --all-targets
+dynamic=(--bins --examples --bench '*' --test hardware --test cli)
+(($# == 0)) || dynamic=("$@") linked=("$@")
 
 out=dist/$kind
 rm -rf "$out"
@@ -45,22 +47,30 @@ while read -r name; do packages+=(--package "$name"); done < <(
         awk -v feature=",$backend," 'index($NF, feature) { print $1 }'
 )
 
-artifacts=$(
-    cargo build --release "${packages[@]}" --features "$backend" "$@" --message-format json-render-diagnostics |
-        sed -n 's/.*"kind":\["\([a-z]*\)"\].*"name":"\([^"]*\)","src_path".*"executable":"\([^"]*\)".*/\1 \2 \3/p'
-)
-while read -r role name path; do
-    # Unit tests have the role of their library or binary.
-    [[ $role == test || $role == bench || $path != */deps/* ]] || continue
-    if [[ $role == test ]]; then
-        grep -q 'needs a GPU' "$path" || continue
-    else
-        # The linker drops the vendor's library from a binary that never calls it.
-        [[ $(readelf --dynamic "$path") == *"[$library."* ]] || continue
-    fi
-    while [[ -e $out/$role/$name ]]; do name+=_; done
-    install -D -s "$path" "$out/$role/$name"
-done <<<"$artifacts"
+# pack PREFIX CARGO_ARGUMENT...
+pack() {
+    local artifacts role name path
+    artifacts=$(
+        cargo build --release "${@:2}" --message-format json-render-diagnostics |
+            sed -n 's/.*"kind":\["\([a-z]*\)"\].*"name":"\([^"]*\)","src_path".*"executable":"\([^"]*\)".*/\1 \2 \3/p'
+    )
+    while read -r role name path; do
+        if [[ $role == test ]]; then
+            grep -q 'needs a GPU' "$path" || continue
+        else
+            # The linker drops the library's name from a program that never opens it.
+            grep -qF "$library" "$path" || continue
+        fi
+        install -D -s "$path" "$out/$role/$1$name"
+    done <<<"$artifacts"
+}
+
+# The vendor's bindings stay, for the programs that use them beside gputick.
+features=$backend
+[[ $backend == hip ]] || features+=,gputick/cudarc
+pack '' "${packages[@]}" --features "$features,gputick/$backend-dynamic" "${dynamic[@]}"
+# With the command's package the other features stay the same, so that core is built once.
+pack linked- --package gputick --package gputick-cli --no-default-features --features "gputick/$backend" "${linked[@]}"
 
 echo "$out is ready ($(du -sm "$out" | cut -f1) MiB); start $out/run on a machine with a GPU"
 if $run; then exec "$out/run"; fi

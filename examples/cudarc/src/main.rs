@@ -13,6 +13,10 @@ use gputick::Profiler;
 const SIDE: usize = 4096;
 
 fn main() -> Result<(), Box<dyn Error>> {
+    // cudarc would panic where there is no driver.
+    if let Err(error) = gputick::cuda::CudaDevice::all() {
+        return Err(error.to_string().into());
+    }
     let stream = CudaContext::new(0)?.default_stream();
     let blas = CudaBlas::new(stream.clone())?;
 
