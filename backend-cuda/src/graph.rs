@@ -97,17 +97,9 @@ unsafe impl GraphVendor for Cuda {
                         .map(|set| u64::from(set.element_bytes) * (set.width * set.height) as u64);
                     NodeKind::Memset { bytes: bytes.ok() }
                 }
-                3 => NodeKind::Other("host function"),
-                4 => NodeKind::ChildGraph,
-                5 => NodeKind::Empty,
-                6 => NodeKind::Other("wait for an event"),
-                7 => NodeKind::Other("record an event"),
-                8 | 9 => NodeKind::Other("semaphore"),
-                10 => NodeKind::Other("allocate"),
-                11 => NodeKind::Other("free"),
                 12 => NodeKind::Other("memory operations"),
                 13 => NodeKind::Other("conditional"),
-                _ => NodeKind::Other("node"),
+                code => gputick_driver::shared_node_kind(code),
             })
         }
     }

@@ -111,6 +111,15 @@ mod tests {
 
     #[test]
     #[ignore = "needs ROCm"]
+    fn so_do_the_stamp_kernels() {
+        let code = compile(&CString::new(include_str!("stamps.hip")).unwrap(), GFX90A).unwrap();
+        let signatures = metadata::signatures(&code).unwrap();
+        assert_eq!(signatures["gputick_stamp"], [8; 8]);
+        assert_eq!(signatures["gputick_read_clock"], [8]);
+    }
+
+    #[test]
+    #[ignore = "needs ROCm"]
     fn threads_may_compile_at_once() {
         let together = std::sync::Barrier::new(4);
         std::thread::scope(|scope| {

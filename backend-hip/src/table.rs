@@ -1,9 +1,11 @@
-//! Every runtime function that this backend calls, but for the two that return no status. Versions
+//! Every runtime function that this backend calls, but for those that return no status. Versions
 //! read 60,300,000 for ROCm 6.3.
 
 use std::ffi::{c_int, c_uint, c_void};
 
-use gputick_driver::{RawModule, RawStream, Status};
+use gputick_driver::{RawGraph, RawModule, RawNode, RawStream, Status};
+
+use crate::graph::{CopyParameters, KernelParameters, MemsetParameters};
 
 /// What `hipStreamAddCallback` calls.
 pub(crate) type Callback = extern "C" fn(RawStream, Status, *mut c_void);
@@ -56,7 +58,27 @@ gputick_driver::table! {
         download = hipMemcpyDtoHAsync;
     }
 
-    shared optional {}
+    // Before ROCm 6.2, destroying an executable does not let its replays finish.
+    shared optional {
+        capture_begin = hipStreamBeginCapture since 60_200_000;
+        capture_end = hipStreamEndCapture since 60_200_000;
+        capture_info = hipStreamGetCaptureInfo_v2 since 60_200_000;
+        graph_nodes = hipGraphGetNodes since 60_200_000;
+        graph_clone = hipGraphClone since 60_200_000;
+        graph_destroy = hipGraphDestroy since 60_200_000;
+        graph_instantiate = hipGraphInstantiateWithFlags since 60_200_000;
+        graph_launch = hipGraphLaunch since 60_200_000;
+        executable_update = hipGraphExecUpdate since 60_200_000;
+        executable_destroy = hipGraphExecDestroy since 60_200_000;
+        node_inputs = hipGraphNodeGetDependencies since 60_200_000;
+        node_child_graph = hipGraphChildGraphNodeGetGraph since 60_200_000;
+        node_destroy = hipGraphDestroyNode since 60_200_000;
+        add_edges = hipGraphAddDependencies since 60_200_000;
+        remove_edges = hipGraphRemoveDependencies since 60_200_000;
+        user_object_create = hipUserObjectCreate since 60_200_000;
+        user_object_release = hipUserObjectRelease since 60_200_000;
+        graph_retain = hipGraphRetainUserObject since 60_200_000;
+    }
 
     own {
         hipGetLastError();
@@ -71,5 +93,14 @@ gputick_driver::table! {
     own optional {
         hipGetDevicePropertiesR0600(properties: *mut c_void, device: c_int) since 60_000_000;
         hipStreamAddCallback(stream: RawStream, callback: Callback, data: *mut c_void, flags: c_uint) since 60_300_000;
+
+        hipGraphNodeGetType(node: RawNode, kind: *mut c_int) since 60_200_000;
+        hipGraphKernelNodeGetParams(node: RawNode, parameters: *mut KernelParameters) since 60_200_000;
+        hipGraphMemcpyNodeGetParams(node: RawNode, parameters: *mut CopyParameters) since 60_200_000;
+        hipGraphMemsetNodeGetParams(node: RawNode, parameters: *mut MemsetParameters) since 60_200_000;
+        hipGraphAddKernelNode(
+            node: *mut RawNode, graph: RawGraph, inputs: *const RawNode, count: usize,
+            parameters: *const KernelParameters
+        ) since 60_200_000;
     }
 }

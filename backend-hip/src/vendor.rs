@@ -6,11 +6,13 @@ use std::time::Duration;
 use gputick_core::backend::Quirks;
 use gputick_core::{Error, ErrorKind, EventOptions, Result};
 use gputick_driver::{
-    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, LoadedModule, ModuleImage,
-    RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor, output, relaxed,
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, GraphVendor, LoadedModule,
+    ModuleImage, RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor, output,
+    relaxed,
 };
 use parking_lot::Mutex;
 
+use crate::graph::KernelNames;
 use crate::table::{OwnCalls, Table};
 use crate::{companion, compile, metadata};
 
@@ -34,6 +36,7 @@ pub(crate) struct Hip {
     table: Table,
     error_name: unsafe extern "C" fn(Status) -> *const c_char,
     stream_device: unsafe extern "C" fn(RawStream) -> c_int,
+    pub(crate) kernel_names: Option<KernelNames>,
     version: c_int,
     /// Streams that were dropped while busy. Destroying one would wait for it.
     pub(crate) dropped_streams: Mutex<Vec<RawStream>>,
@@ -52,6 +55,7 @@ impl Hip {
                     table: Table::new(&library)?,
                     error_name: library.function("hipGetErrorName")?,
                     stream_device: library.function("hipGetStreamDeviceId")?,
+                    kernel_names: KernelNames::find(&library),
                     version: 0,
                     dropped_streams: Mutex::default(),
                 };
@@ -261,6 +265,10 @@ unsafe impl Vendor for Hip {
                 status => return status,
             }
         }
+    }
+
+    fn graphs(&self) -> Option<&dyn GraphVendor> {
+        self.own().hipGraphAddKernelNode.is_some().then_some(self)
     }
 
     fn ability_source(&self) -> &'static str {

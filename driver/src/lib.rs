@@ -33,7 +33,7 @@ pub use calls::*;
 pub use context::{Entered, GpuContext};
 pub use device::{Description, GpuDevice, text};
 pub use event::GpuEvent;
-pub use graph::{EdgeData, GpuGraph, GraphVendor, LaunchConfig};
+pub use graph::{EdgeData, GpuGraph, GraphVendor, LaunchConfig, shared_node_kind};
 pub use handles::OnGpu;
 pub use image::ModuleImage;
 pub use launch::LaunchShape;

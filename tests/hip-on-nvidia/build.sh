@@ -19,7 +19,7 @@ here=$(dirname "$0")
 mkdir -p "$prefix/lib" "$prefix/include"
 ln -sfn /usr/include/hip "$prefix/include/hip"
 cc -O2 -Wall -Werror -Wno-deprecated-declarations -shared -fPIC -isystem "$cuda/include" \
-    "$here/runtime.c" "$here/hiprtc.c" -o "$prefix/lib/libamdhip64.so.5" \
+    "$here/runtime.c" "$here/graph.c" "$here/hiprtc.c" -o "$prefix/lib/libamdhip64.so.5" \
     -Wl,-soname,libamdhip64.so.5,--exclude-libs,ALL,--no-undefined \
     -L"$cuda/lib" -L"$cuda/lib/stubs" -lcudart_static -lcuda -ldl -lpthread -lrt
 ln -sf libamdhip64.so.5 "$prefix/lib/libamdhip64.so"

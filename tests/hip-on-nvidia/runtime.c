@@ -51,7 +51,8 @@ hipError_t hipHostMalloc(void **memory, size_t bytes, unsigned flags) {
 }
 
 hipError_t hipRuntimeGetVersion(int *version) {
-    *version = HIP_VERSION;
+    // ROCm 6.3, so that the backend uses all of its optional calls.
+    *version = 60300000;
     return hipSuccess;
 }
 
@@ -74,23 +75,3 @@ int hipThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode) {
 int hipStreamIsCapturing(hipStream_t stream, enum cudaStreamCaptureStatus *status) {
     return cudaStreamIsCapturing(stream, status);
 }
-
-int hipStreamBeginCapture(hipStream_t stream, enum cudaStreamCaptureMode mode) {
-    return cudaStreamBeginCapture(stream, mode);
-}
-
-int hipStreamEndCapture(hipStream_t stream, cudaGraph_t *graph) { return cudaStreamEndCapture(stream, graph); }
-
-int hipGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t *count) {
-    return cudaGraphGetNodes(graph, nodes, count);
-}
-
-int hipGraphInstantiateWithFlags(cudaGraphExec_t *ready, cudaGraph_t graph, unsigned long long flags) {
-    return cudaGraphInstantiate(ready, graph, flags);
-}
-
-int hipGraphLaunch(cudaGraphExec_t ready, hipStream_t stream) { return cudaGraphLaunch(ready, stream); }
-
-int hipGraphExecDestroy(cudaGraphExec_t ready) { return cudaGraphExecDestroy(ready); }
-
-int hipGraphDestroy(cudaGraph_t graph) { return cudaGraphDestroy(graph); }

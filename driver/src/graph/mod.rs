@@ -70,6 +70,21 @@ pub unsafe trait GraphVendor {
     ) -> Result<RawNode>;
 }
 
+/// The kind of a node that has no parameters to read, by the number that both vendors give its type.
+pub fn shared_node_kind(code: i32) -> NodeKind {
+    match code {
+        3 => NodeKind::Other("host function"),
+        4 => NodeKind::ChildGraph,
+        5 => NodeKind::Empty,
+        6 => NodeKind::Other("wait for an event"),
+        7 => NodeKind::Other("record an event"),
+        8 | 9 => NodeKind::Other("semaphore"),
+        10 => NodeKind::Other("allocate"),
+        11 => NodeKind::Other("free"),
+        _ => NodeKind::Other("node"),
+    }
+}
+
 /// A CUDA or HIP graph, to make a twin of.
 #[derive(Debug)]
 pub struct GpuGraph {

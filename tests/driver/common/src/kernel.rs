@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use gputick_core::backend::graph::Dependency;
 use gputick_mock::Kernel;
 use gputick_mock::driver::{Latch, StreamId};
 
@@ -24,6 +25,10 @@ pub(crate) enum Emulation {
     Gate,
     /// `(address)`
     Flush,
+    /// The eight words of a stamp.
+    Stamp,
+    /// `(header)`
+    ReadClock,
     /// `(words, amount)`
     AddToWords,
     /// `(floats)`
@@ -36,6 +41,8 @@ impl Emulation {
             "gputick_spin" => Self::Spin,
             "gputick_gate" => Self::Gate,
             "gputick_flush" => Self::Flush,
+            "gputick_stamp" => Self::Stamp,
+            "gputick_read_clock" => Self::ReadClock,
             "idle" => Self::Idle,
             "add" => Self::AddToWords,
             "double_each" => Self::DoubleFloats,
@@ -90,6 +97,18 @@ impl Machine {
             Emulation::Flush => self
                 .array::<u128>(long(0), threads)
                 .map_or(FAULT, |_| Kernel::FlushL2),
+            Emulation::Stamp => {
+                let stamp = Arc::new(self.stamp(std::array::from_fn(long))?);
+                return self
+                    .driver()
+                    .launch_clock_kernel(stream, stamp, Dependency::Full);
+            }
+            Emulation::ReadClock => {
+                let read = Arc::new(self.read_clock(long(0))?);
+                return self
+                    .driver()
+                    .launch_clock_kernel(stream, read, Dependency::Full);
+            }
             Emulation::AddToWords => {
                 let amount = word(1);
                 return self.map_words(stream, long(0), threads, |word| word.wrapping_add(amount));

@@ -18,12 +18,15 @@ mod machine;
 mod memory;
 mod module;
 mod rocm;
+mod stamp;
 mod stream;
 pub mod thread;
 
 pub use ffi::{Handle, Out, put, put_text};
+pub use gputick_core::backend::graph::NodeKind;
 pub use gputick_mock::Status;
 pub use gputick_mock::driver::Result;
+pub use graph::put_list;
 pub use machine::{Age, Machine, Vendor};
 pub use module::{Declaration, Launch, check_source};
 pub use rocm::Callback;

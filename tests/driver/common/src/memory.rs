@@ -12,7 +12,7 @@ use std::time::Duration;
 use gputick_mock::Kernel;
 use gputick_mock::driver::ContextId;
 
-use crate::{Handle, Machine, Out, Result, Status, put};
+use crate::{Handle, Machine, NodeKind, Out, Result, Status, put};
 
 const CAPACITY: usize = 4 << 30;
 const PAGE: usize = 4096;
@@ -194,8 +194,10 @@ impl Machine {
 
     fn spend_copying(&self, bytes: usize, stream: Handle) -> Result<()> {
         let length = Duration::from_nanos(bytes as u64 / COPY_BYTES_PER_NANO);
-        self.driver()
-            .launch(self.stream(stream)?, Kernel::Fixed(length))
-            .map(drop)
+        let stream = self.stream(stream)?;
+        self.driver().launch(stream, Kernel::Fixed(length))?;
+        self.describe_last_node(stream, || NodeKind::Copy {
+            bytes: Some(bytes as u64),
+        })
     }
 }

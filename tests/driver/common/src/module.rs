@@ -3,11 +3,11 @@
 use std::ffi::{CStr, CString, c_char, c_uint, c_void};
 use std::sync::Arc;
 
-use gputick_mock::driver::ContextId;
+use gputick_mock::driver::{ClockKernel, ContextId};
 use slotmap::SlotMap;
 
 use crate::kernel::Emulation;
-use crate::{Handle, Machine, Out, Result, Status, Vendor, put};
+use crate::{Handle, Machine, NodeKind, Out, Result, Status, Vendor, put};
 
 const INVALID_SOURCE: Status = Status(218);
 const MAX_BLOCK_THREADS: u64 = 1024;
@@ -227,7 +227,50 @@ impl Machine {
                 blocks.saturating_mul(threads) as usize,
                 launch.arguments,
             )
-        }
+        }?;
+        self.describe_last_node(stream, || NodeKind::Kernel {
+            symbol: Some(function.declaration.name.to_string_lossy().into_owned()),
+            grid: launch.grid,
+            block: launch.block,
+        })
+    }
+
+    /// The kernel, grid and block of a graph's node.
+    pub fn kernel_of_node(&self, node: Handle) -> Result<(Handle, [c_uint; 3], [c_uint; 3])> {
+        let NodeKind::Kernel {
+            symbol,
+            grid,
+            block,
+        } = self.node_kind(node)?
+        else {
+            return Err(Status::INVALID_VALUE);
+        };
+        let loaded = self.modules.lock();
+        let mut functions = loaded.functions.iter();
+        let named =
+            functions.find(|(_, it)| it.declaration.name.to_str().ok() == symbol.as_deref());
+        Ok((
+            Handle::of(named.ok_or(Status::INVALID_HANDLE)?.0),
+            grid,
+            block,
+        ))
+    }
+
+    /// The stamp that a launch would run. No other kernel can be added to a graph by hand.
+    ///
+    /// # Safety
+    /// The launch's arguments point to what its kernel takes.
+    pub(crate) unsafe fn stamp_of(&self, launch: Launch) -> Result<Arc<dyn ClockKernel>> {
+        let Emulation::Stamp = self.function(launch.function)?.declaration.emulation else {
+            return Err(Status::NOT_SUPPORTED);
+        };
+        // SAFETY: a stamp takes eight words.
+        let word = |index| unsafe {
+            (*launch.arguments.add(index))
+                .cast::<u64>()
+                .read_unaligned()
+        };
+        Ok(Arc::new(self.stamp(std::array::from_fn(word))?))
     }
 
     fn function(&self, function: Handle) -> Result<Arc<Function>> {

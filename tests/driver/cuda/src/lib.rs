@@ -1,6 +1,7 @@
 //! A `libcuda.so.1` with two simulated GPUs behind it. It exports the calls that gputick makes, and
 //! those that its tests and examples make through cust.
 
+mod graph;
 mod green;
 mod names;
 mod newer;
@@ -75,7 +76,7 @@ exports! {
     cuCtxSynchronize() => machine.driver().synchronize_context(machine.current()?);
 }
 
-// Streams, events and graphs.
+// Streams and events.
 exports! {
     MACHINE as machine;
     cuStreamCreate(out: Out<Handle>, flags: c_uint) => machine.create_stream(out, flags);
@@ -96,13 +97,6 @@ exports! {
     cuEventElapsedTime(out: Out<f32>, start: Handle, end: Handle) => put(out, machine.elapsed(start, end)?);
 
     cuStreamIsCapturing(stream: Handle, out: Out<c_int>) => put(out, machine.capture_status(stream)?);
-    cuStreamBeginCapture_v2(stream: Handle, mode: c_int) => machine.begin_capture(stream, mode);
-    cuStreamEndCapture(stream: Handle, out: Out<Handle>) => machine.end_capture(stream, out);
-    cuGraphGetNodes(graph: Handle, nodes: Handle, out: Out<usize>) => machine.count_nodes(graph, nodes, out);
-    cuGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, _flags: u64) => machine.instantiate(out, graph);
-    cuGraphLaunch(graph: Handle, stream: Handle) => machine.launch_graph(graph, stream);
-    cuGraphExecDestroy(graph: Handle) => machine.destroy_graph(graph);
-    cuGraphDestroy(graph: Handle) => machine.destroy_graph(graph);
 }
 
 // Memory and modules.

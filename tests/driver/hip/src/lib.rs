@@ -2,6 +2,7 @@
 //! its tests make.
 
 mod errors;
+mod graph;
 mod hiprtc;
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
@@ -35,7 +36,7 @@ exports! {
     hipThreadExchangeStreamCaptureMode(mode: Option<&mut c_int>) => thread::exchange_capture_mode(mode);
 }
 
-// Streams, events and graphs.
+// Streams and events.
 exports! {
     MACHINE as machine;
     hipStreamCreate(out: Out<Handle>) => machine.create_stream(out, 0);
@@ -59,13 +60,6 @@ exports! {
     hipEventElapsedTime(out: Out<f32>, start: Handle, end: Handle) => put(out, machine.elapsed(start, end)?);
 
     hipStreamIsCapturing(stream: Handle, out: Out<c_int>) => put(out, machine.capture_status(stream)?);
-    hipStreamBeginCapture(stream: Handle, mode: c_int) => machine.begin_capture(stream, mode);
-    hipStreamEndCapture(stream: Handle, out: Out<Handle>) => machine.end_capture(stream, out);
-    hipGraphGetNodes(graph: Handle, nodes: Handle, out: Out<usize>) => machine.count_nodes(graph, nodes, out);
-    hipGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, _flags: u64) => machine.instantiate(out, graph);
-    hipGraphLaunch(graph: Handle, stream: Handle) => machine.launch_graph(graph, stream);
-    hipGraphExecDestroy(graph: Handle) => machine.destroy_graph(graph);
-    hipGraphDestroy(graph: Handle) => machine.destroy_graph(graph);
 }
 
 // Memory and modules.
