@@ -1,6 +1,6 @@
 //! A device's clock, as a function of the host's.
 //!
-//! It reads `unslewed host time + offset + gain`, cut down to a whole tick. The gain is the integral
+//! It reads `host time + offset + gain`, cut down to a whole tick. The gain is the integral
 //! of the drift, which is linear within each segment. Old segments are kept, since an event may be
 //! read long after it was stamped.
 
@@ -41,94 +41,112 @@ impl Segment {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct DeviceClock {
-    tick: i128,
-    jitter: i64,
-    follows_slew: bool,
-    host: Arc<HostSlew>,
-    /// In order of unslewed time, and never empty.
-    segments: Vec<Segment>,
-}
+/// Segments in order of time. It is never empty.
+#[derive(Clone, Debug)]
+struct Curve(Vec<Segment>);
 
-impl DeviceClock {
-    pub(super) fn new(config: &Config, host: Arc<HostSlew>, start: Timestamp, offset: i64) -> Self {
-        Self {
-            tick: config.tick.as_nanos() as i128,
-            jitter: config.jitter.as_nanos() as i64,
-            follows_slew: config.follows_slew,
-            host,
-            segments: vec![Segment {
-                from: start,
-                offset,
-                gain: 0.0,
-                drift: checked_drift(config.drift_ppm),
-                ramp: 0.0,
-            }],
-        }
+impl Curve {
+    fn nanos(&self, time: Timestamp) -> i128 {
+        let Segment { offset, gain, .. } = self.at(time);
+        i128::from(time.as_nanos()) + i128::from(offset) + i128::from(gain as i64)
     }
 
-    /// The time that the driver gives an event that ran at `time`, in ticks.
-    pub(super) fn ticks(&self, time: Timestamp) -> i128 {
-        let host = if self.follows_slew {
-            time
-        } else {
-            self.host.unslewed(time)
-        };
-        let mut anchor = fastrand::Rng::with_seed(time.as_nanos() / ANCHOR_PERIOD);
-        let anchor_error = anchor.i64(-self.jitter..=self.jitter);
-        (i128::from(host.as_nanos()) + self.lead(time) + i128::from(anchor_error))
-            .div_euclid(self.tick)
-    }
-
-    /// What a kernel reads from the device's own counter at `time`, in nanoseconds.
-    pub(crate) fn counter_nanos(&self, time: Timestamp) -> u64 {
-        let nanos = i128::from(self.host.unslewed(time).as_nanos()) + self.lead(time);
-        (nanos - nanos.rem_euclid(self.tick)) as u64
-    }
-
-    /// How far the clock is ahead of the host's unslewed one at `time`, in nanoseconds.
-    fn lead(&self, time: Timestamp) -> i128 {
-        let Segment { offset, gain, .. } = self.at(self.host.unslewed(time));
-        i128::from(offset) + i128::from(gain as i64)
-    }
-
-    /// The clock's speed at `time`, where the unslewed host's is 1.
-    pub(super) fn rate(&self, time: Timestamp) -> f64 {
-        1.0 + self.at(self.host.unslewed(time)).drift
-    }
-
-    pub(crate) fn ramp(&mut self, now: Timestamp, ppm: f64, duration: Duration) {
-        let drift = checked_drift(ppm);
-        let from = just_after(self.host.unslewed(now));
+    fn ramp(&mut self, from: Timestamp, drift: f64, duration: Duration) {
         let mut segment = self.at(from);
-        self.segments.truncate(self.count_until(from));
+        self.0.truncate(self.count_until(from));
         if !duration.is_zero() {
             segment.ramp = (drift - segment.drift) / duration.as_nanos() as f64;
-            self.segments.push(segment);
+            self.0.push(segment);
         }
-        self.segments.push(Segment {
+        self.0.push(Segment {
             drift,
             ramp: 0.0,
             ..segment.at(from + duration)
         });
     }
 
-    pub(crate) fn jump(&mut self, now: Timestamp, nanos: i64) {
-        let from = just_after(self.host.unslewed(now));
+    fn jump(&mut self, from: Timestamp, nanos: i64) {
         let index = self.count_until(from);
-        self.segments.insert(index, self.at(from));
-        for segment in &mut self.segments[index..] {
+        self.0.insert(index, self.at(from));
+        for segment in &mut self.0[index..] {
             segment.offset = segment.offset.saturating_add(nanos);
         }
     }
 
     fn at(&self, time: Timestamp) -> Segment {
-        self.segments[self.count_until(time).saturating_sub(1)].at(time)
+        self.0[self.count_until(time).saturating_sub(1)].at(time)
     }
 
     fn count_until(&self, time: Timestamp) -> usize {
-        self.segments.partition_point(|it| it.from <= time)
+        self.0.partition_point(|it| it.from <= time)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct DeviceClock {
+    tick: i128,
+    jitter: i64,
+    host: Arc<HostSlew>,
+    /// The device's own counter, against the unslewed host clock.
+    counter: Curve,
+    /// Event times against the slewed host clock, if they follow that and not the counter.
+    slewed_events: Option<Curve>,
+}
+
+impl DeviceClock {
+    pub(super) fn new(config: &Config, host: Arc<HostSlew>, start: Timestamp, offset: i64) -> Self {
+        let counter = Curve(vec![Segment {
+            from: start,
+            offset,
+            gain: 0.0,
+            drift: checked_drift(config.drift_ppm),
+            ramp: 0.0,
+        }]);
+        Self {
+            tick: config.tick.as_nanos() as i128,
+            jitter: config.jitter.as_nanos() as i64,
+            host,
+            slewed_events: config.follows_slew.then(|| counter.clone()),
+            counter,
+        }
+    }
+
+    /// The time that the driver gives an event that ran at `time`, in ticks.
+    pub(super) fn ticks(&self, time: Timestamp) -> i128 {
+        let nanos = match &self.slewed_events {
+            Some(events) => events.nanos(time),
+            None => self.counter.nanos(self.host.unslewed(time)),
+        };
+        let mut anchor = fastrand::Rng::with_seed(time.as_nanos() / ANCHOR_PERIOD);
+        (nanos + i128::from(anchor.i64(-self.jitter..=self.jitter))).div_euclid(self.tick)
+    }
+
+    /// What a kernel reads from the device's own counter at `time`, in nanoseconds.
+    pub(crate) fn counter_nanos(&self, time: Timestamp) -> u64 {
+        let nanos = self.counter.nanos(self.host.unslewed(time));
+        (nanos - nanos.rem_euclid(self.tick)) as u64
+    }
+
+    /// The counter's speed at `time`, where the unslewed host's is 1.
+    pub(super) fn rate(&self, time: Timestamp) -> f64 {
+        1.0 + self.counter.at(self.host.unslewed(time)).drift
+    }
+
+    pub(crate) fn ramp(&mut self, now: Timestamp, ppm: f64, duration: Duration) {
+        self.change(now, |curve, from| {
+            curve.ramp(from, checked_drift(ppm), duration)
+        });
+    }
+
+    pub(crate) fn jump(&mut self, now: Timestamp, nanos: i64) {
+        self.change(now, |curve, from| curve.jump(from, nanos));
+    }
+
+    fn change(&mut self, now: Timestamp, change: impl Fn(&mut Curve, Timestamp)) {
+        change(&mut self.counter, just_after(self.host.unslewed(now)));
+        if let Some(events) = &mut self.slewed_events {
+            change(events, just_after(now));
+        }
     }
 }
 
