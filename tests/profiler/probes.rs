@@ -85,10 +85,10 @@ fn probes_that_fail_or_are_held_up_back_off_until_one_gets_through() {
 fn a_probe_repeats_a_bracket_that_is_wider_than_the_best_while_there_is_time() {
     for (latency, pause, rounds) in [
         (10 * US, US, 1),
-        (10 * US, 3 * US, 3),
-        (10 * US, 4_999 * NS, 3),
-        (10 * US, 5 * US, 2),
-        (10 * US, 21 * US, 1),
+        (10 * US, 3 * US, 4),
+        (10 * US, 21 * US, 4),
+        (20 * US, 3 * US, 2),
+        (30 * US, 5 * US, 1),
         (US, US, 6),
     ] {
         let probed = Probed::with_latency(latency);
@@ -99,8 +99,22 @@ fn a_probe_repeats_a_bracket_that_is_wider_than_the_best_while_there_is_time() {
 }
 
 #[test]
+fn a_host_that_is_slow_to_wake_or_held_up_still_gets_a_narrow_bracket() {
+    for fault in [
+        Fault::pause(70 * US).on(Call::Record),
+        Fault::pause_after(70 * US).on(Call::Record),
+        Fault::pause(70 * US).on(Call::Elapsed),
+    ] {
+        let probed = Probed::new(Config::cuda());
+        probed.sim.inject(fault);
+        let reading = probed.read_after(SECOND);
+        assert!(reading.uncertainty < 4 * US, "{fault:?}: {reading:?}");
+    }
+}
+
+#[test]
 fn one_narrow_bracket_makes_a_probe_a_success() {
-    let probed = Probed::with_latency(10 * US);
+    let probed = Probed::with_latency(20 * US);
     probed.sim.inject(Fault::pause(3 * US).on(Call::Record));
     let long = Fault::pause(60 * US).on(Call::Record);
     probed.sim.inject(long.nth(2));

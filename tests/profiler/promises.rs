@@ -24,8 +24,9 @@ enum Step {
     Sleep(Duration),
     /// Moves the drift to this many ppm, as fast as the clock allows for.
     Drift(f64),
-    /// Slews the host by this many ppm, as a time service does.
-    Slew(f64),
+    /// Slews the host by this many ppm, this long after a comparison of its two clocks. Steps
+    /// that cancel between two comparisons cannot be seen.
+    Slew(f64, Duration),
     Collect,
     Inject(Fault),
 }
@@ -33,6 +34,10 @@ enum Step {
 /// From nanoseconds to about a minute, evenly in the exponent.
 fn any_length() -> impl Strategy<Value = Duration> {
     (0.0..36.0).prop_map(|bits: f64| Duration::from_nanos(bits.exp2() as u64))
+}
+
+fn any_slew() -> impl Strategy<Value = f64> {
+    prop_oneof![Just(0.0), -500.0..500.0, -83_333.0..83_333.0]
 }
 
 fn any_fault() -> impl Strategy<Value = Fault> {
@@ -56,7 +61,7 @@ fn any_step() -> impl Strategy<Value = Step> {
         5 => (0..STREAMS, any_length()).prop_map(|(on, length)| Step::Launch(on, length)),
         3 => any_length().prop_map(Step::Sleep),
         1 => (-450.0..450.0).prop_map(Step::Drift),
-        1 => prop_oneof![Just(0.0), -500.0..500.0, -83_333.0..83_333.0].prop_map(Step::Slew),
+        1 => (any_slew(), any_length()).prop_map(|(ppm, after)| Step::Slew(ppm, after)),
         3 => Just(Step::Collect),
         1 => any_fault().prop_map(Step::Inject),
     ]
@@ -114,7 +119,12 @@ impl Program {
             Step::Sleep(length) => self.rig.sim.advance(length),
             // No two drifts differ by more than 900 ppm, so this is under 10 ppm a second.
             Step::Drift(ppm) => self.rig.sim.ramp_drift(0, ppm, 91_000 * MS),
-            Step::Slew(ppm) => self.rig.sim.slew_host(ppm),
+            Step::Slew(ppm, after) => {
+                self.rig.sim.advance(MS);
+                self.rig.track.timestamp("comparison");
+                self.rig.sim.advance(after);
+                self.rig.sim.slew_host(ppm);
+            }
             Step::Collect => self.records.extend(self.rig.profiler.collect()),
             Step::Inject(fault) => {
                 self.faulted = true;

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::bounds::Bounds;
 use super::fit::{Calibration, Fit, NARROW};
 use super::timebase::Timebase;
 use crate::backend::{Elapsed, Result, Timestamp};
 
 /// A new stream's first markers are slow, so a new clock probes a few times running.
 const FIRST_PROBES: usize = 4;
-/// The most nanoseconds that one probe polls for, over all of its rounds.
+/// The most nanoseconds that one probe waits for the device, over all of its rounds. Time that the
+/// host loses does not count: after a sleep, the first driver call alone can take this long.
 const POLL_LIMIT: i64 = 50_000;
 /// The first rounds often wake an idle device, and are the widest.
 const MAX_ROUNDS: usize = 6;
@@ -113,38 +113,39 @@ impl<M: Markers> Probe<M> {
 
     /// Whether any round got a narrow bracket.
     fn run_rounds(&mut self) -> Result<bool> {
-        let deadline = self.timebase.now() + POLL_LIMIT;
         if let Some(opened) = self.unanswered.take()
-            && self.finish(opened, i64::MIN)?.is_none()
+            && self.finish(opened, &mut 0)?.is_none()
         {
             return Ok(false);
         }
 
-        let mut succeeded = false;
+        let (mut succeeded, mut patience) = (false, POLL_LIMIT);
         for _ in 0..MAX_ROUNDS {
             let opened = self.markers.send(&self.timebase)?;
-            let Some(bracket) = self.finish(opened, deadline)? else {
+            let Some(width) = self.finish(opened, &mut patience)? else {
                 break;
             };
-            let width = bracket.width();
             succeeded |= width <= NARROW;
             let as_good_as_ever = width.abs_diff(self.narrowest) <= self.narrowest as u64 / 8;
             self.narrowest = self.narrowest.min(width);
-            if as_good_as_ever || bracket.latest + 2 * self.narrowest > deadline {
+            if as_good_as_ever || patience < self.narrowest {
                 break;
             }
         }
         Ok(succeeded)
     }
 
-    /// Polls a marker at least once and until `deadline`. It then joins the fit, or stays unanswered.
-    fn finish(&mut self, opened: i64, deadline: i64) -> Result<Option<Bounds>> {
+    /// Polls a marker at least once, and for up to `patience`, which that uses up. It then joins the
+    /// fit and gives its bracket's width, or stays unanswered.
+    fn finish(&mut self, opened: i64, patience: &mut i64) -> Result<Option<i64>> {
+        let deadline = self.timebase.now() + *patience;
         let (elapsed, closed) = loop {
             let (answer, now) = (self.markers.poll()?, self.timebase.now());
             if let Some(elapsed) = answer {
                 break (elapsed, now);
             }
-            if now >= deadline {
+            *patience = deadline - now;
+            if *patience <= 0 {
                 self.unanswered = Some(opened);
                 return Ok(None);
             }
@@ -157,7 +158,7 @@ impl<M: Markers> Probe<M> {
             let faded = self.latency.map_or(0, |latency| latency - latency / 32);
             self.latency = Some(faded.max(calibration.time.best - opened));
         }
-        Ok(Some(bracket))
+        Ok(Some(bracket.width()))
     }
 }
 
@@ -170,6 +171,7 @@ fn fresh_for(calibration: &Calibration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::clock::bounds::Bounds;
     use crate::clock::drift::Drift;
 
     #[test]
