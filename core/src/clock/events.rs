@@ -82,6 +82,7 @@ impl EventReader {
     }
 
     /// The last marker as the start of something that came no earlier than `floor`.
+    #[cfg(feature = "queue")]
     pub(crate) fn raise(&mut self, floor: Timestamp) -> Option<Placement> {
         self.placer.raise(floor)
     }

@@ -23,11 +23,6 @@ impl Placement {
             ..Self::default()
         }
     }
-
-    /// The later of two placements, if there is any.
-    pub(crate) fn later(one: Option<Self>, other: Option<Self>) -> Option<Self> {
-        std::cmp::max_by_key(one, other, |placement| placement.map(|it| it.time))
-    }
 }
 
 /// What a marker's time will be used for.
@@ -69,14 +64,6 @@ mod tests {
         for (floor, time, moved) in [(None, 100, 0), (floor(90), 100, 0), (floor(130), 130, 30)] {
             let placed = Placement::on_host(Timestamp::from_nanos(100), floor);
             assert_eq!(placed, placement(time, moved));
-        }
-    }
-
-    #[test]
-    fn the_later_of_two_is_by_time_and_any_is_later_than_none() {
-        let (early, late) = (Some(placement(10, 9)), Some(placement(20, 1)));
-        for (one, other) in [(early, late), (late, early), (None, late), (late, None)] {
-            assert_eq!(Placement::later(one, other), late);
         }
     }
 }

@@ -153,6 +153,7 @@ impl Placer {
     }
 
     /// Moves the last marker to `floor` if that is later, for whatever follows it.
+    #[cfg(feature = "queue")]
     pub(super) fn raise(&mut self, floor: Timestamp) -> Option<Placement> {
         let last = self.last.as_mut()?;
         last.raise(floor);

@@ -170,7 +170,11 @@ impl<Q> Node<Q> {
     /// The latest time reported for this or for anything before it. No dependent starts earlier.
     pub(super) fn reached(&self) -> Option<Placement> {
         match self.outcome()? {
-            Outcome::Timed(timing) => Some(Placement::end_of(timing)),
+            Outcome::Timed(timing) => Some(Placement {
+                time: timing.end,
+                uncertainty: timing.uncertainty.as_nanos() as u64,
+                ..Placement::default()
+            }),
             Outcome::Untimed(_, before) => *before,
             Outcome::Captured(_) | Outcome::Failed(_) => None,
         }

@@ -89,17 +89,6 @@ impl Timing {
     }
 }
 
-impl Placement {
-    pub(crate) fn end_of(timing: &Timing) -> Self {
-        Self {
-            time: timing.end,
-            uncertainty: timing.uncertainty.as_nanos() as u64,
-            from_enqueue: timing.from_enqueue,
-            steady: None,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,7 +109,8 @@ mod tests {
             let timing = Timing::new(Timestamp::from_nanos(10), start, end, false);
             assert_eq!(timing.queue_delay(), Duration::from_nanos(20));
             assert_eq!(timing.duration(), Duration::from_nanos(50));
-            assert_eq!(Placement::end_of(&timing), placement(80, 7, first || last));
+            assert_eq!(timing.uncertainty, Duration::from_nanos(7));
+            assert_eq!(timing.from_enqueue, first || last);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Turns the markers of one stream's commands into outcomes, in stream order.
 
+use std::cmp::max_by_key;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,8 +94,8 @@ impl MarkerReader {
 
     /// Places the next marker no earlier than a dependency's `end`.
     pub(super) fn follow(&mut self, end: Option<Placement>) {
-        self.awaited = Placement::later(self.awaited, end);
-        self.floor = Placement::later(self.floor, end);
+        let later = |known| max_by_key(known, end, |it| it.map(|it| it.time));
+        (self.awaited, self.floor) = (later(self.awaited), later(self.floor));
     }
 
     /// The outcome of the oldest command, or `None` while it is pending. With no `submit` time of
