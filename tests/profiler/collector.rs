@@ -97,7 +97,7 @@ fn a_budget_recovers_from_a_burst_while_nothing_is_timed() {
     thread::sleep(20 * MS);
     rig.sim.advance(10 * SECOND);
     // It goes to sleep once every span would be timed again.
-    while batches.recv_timeout(SECOND).is_ok() {}
+    without_hanging(move || while batches.recv_timeout(SECOND).is_ok() {});
     assert!(rig.track.span("rare").id().is_some());
 }
 

@@ -49,7 +49,7 @@ fn sums_and_extremes_are_exact_and_quantiles_within_a_percent() {
 }
 
 #[test]
-fn weighted_quantiles_are_estimates_even_if_no_span_was_left_out() {
+fn weighted_figures_are_estimates_even_if_no_span_was_left_out() {
     let rig = Rig::new(Config::ideal());
     for label in (0..100).map(|number| number.to_string()) {
         rig.profiler.set_sampling(Sampling::All).unwrap();
@@ -60,7 +60,7 @@ fn weighted_quantiles_are_estimates_even_if_no_span_was_left_out() {
     rig.finish();
     let rows = rig.profiler.snapshot().rows;
     let whole = rows.iter().find(|row| row.timed == 3).unwrap();
-    assert_eq!(whole.total.unwrap().basis, Basis::Exact);
+    assert_eq!(whole.total.unwrap().basis, Basis::Estimated);
     assert_eq!(whole.duration.unwrap().p50.basis, Basis::Estimated);
 }
 
@@ -153,13 +153,13 @@ fn the_table_marks_simulation_and_keeps_labels_as_text() {
         "         1          1     2.00µs     2.00µs     2.00µs     2.00µs     2.00µs     2.00µs";
     let table = snapshot.to_string();
     let lines: Vec<_> = table.lines().collect();
-    assert_eq!(lines.len(), 5);
+    assert_eq!(lines.len(), 6);
     assert!(
         lines[1..4].iter().all(|line| line.starts_with(figures)),
         "{table}"
     );
     assert!(lines[1].ends_with("mock:0 (simulated)") && lines[3].ends_with(r"注意\n\u{1b}[2J"));
-    assert_eq!(lines[4], "1 begun: 1 delivered");
+    assert_eq!(lines[5], "1 begun: 1 delivered");
 
     let json = serde_json::to_value(snapshot).unwrap();
     let row = &json["rows"][2];

@@ -149,7 +149,7 @@ pub enum ErrorKind {
     #[error("the span got no markers; see the profiler's sampling setting and its counts")]
     NotTimed,
     /// One of the profiler's limits was reached.
-    #[error("a limit was reached; collect more often, or raise it")]
+    #[error("a limit was reached; stay below it, or raise it")]
     LimitReached,
     /// The event's queue was built without profiling.
     #[error("the event's queue does not profile; build it with `profiling(true)`, or use tags")]

@@ -17,13 +17,11 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    #[inline]
     pub(super) fn increment(&self) {
         thread_local!(static THREAD: u8 = const { 0 });
         self.increment_as(THREAD.with(|marker| std::ptr::from_ref(marker).addr()));
     }
 
-    #[inline]
     fn increment_as(&self, thread: usize) {
         if self.owner.load(Relaxed) == thread {
             self.by_owner
@@ -33,7 +31,6 @@ impl Counter {
         }
     }
 
-    #[inline(never)]
     fn increment_as_other(&self, thread: usize) {
         if self.owner.load(Relaxed) == 0 {
             // If another thread wins, this one is simply among the others.

@@ -3,7 +3,7 @@ use std::ops::AddAssign;
 
 use crate::backend::ErrorKind;
 
-/// What became of every span. `begun` is the sum of the other fields.
+/// What became of every span. `begun` is the sum of the [outcomes](Self::outcomes).
 ///
 /// Spans that are begun while the profiler is [off](super::Sampling::Off) are not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,9 +12,9 @@ use crate::backend::ErrorKind;
 pub struct Counts {
     /// All spans.
     pub begun: u64,
-    /// Timed, and handed over by a collection.
+    /// Timed, read back, and added to the statistics.
     pub delivered: u64,
-    /// Open, still on the device, or waiting to be collected.
+    /// Open, or not yet read back from the device.
     pub pending: u64,
     /// Not chosen by [sampling](super::Sampling).
     pub sampled_out: u64,
@@ -26,6 +26,9 @@ pub struct Counts {
     pub abandoned: u64,
     /// Lost to a driver error or an impossible reading, or ended on the wrong thread.
     pub failed: u64,
+    /// Delivered, but the record was discarded: nobody collected it in time, or a sink was too far
+    /// behind. These spans are in the statistics all the same.
+    pub unclaimed: u64,
 }
 
 impl Counts {
@@ -62,6 +65,7 @@ impl AddAssign for Counts {
         self.skipped += other.skipped;
         self.abandoned += other.abandoned;
         self.failed += other.failed;
+        self.unclaimed += other.unclaimed;
     }
 }
 
@@ -73,6 +77,9 @@ impl fmt::Display for Counts {
         for (name, count) in self.outcomes().into_iter().filter(|(_, count)| *count > 0) {
             write!(f, "{separator} {count} {}", name.replace('_', " "))?;
             separator = ',';
+        }
+        if self.unclaimed > 0 {
+            write!(f, "; {} records unclaimed", self.unclaimed)?;
         }
         Ok(())
     }

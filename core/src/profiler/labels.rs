@@ -3,48 +3,88 @@
 //! A span that is sampled out does little else, and under a 1% budget it has some 30 ns to do it
 //! in. So the table is a hash trie that only grows, whose slots are each written once.
 
-#![allow(clippy::inline_always, reason = "a literal label folds away")]
-
 use std::hash::{BuildHasher, Hasher};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use smallvec::SmallVec;
-
-use super::TrackInfo;
 use super::counter::Counter;
+use super::{Limits, TrackInfo};
 
 const BITS: u32 = 4;
 
-/// The spans of one label on one track.
+/// A label on a track.
 #[derive(Debug)]
-pub(super) struct Series {
+pub(super) struct Name {
     pub(super) label: Box<str>,
     pub(super) track: Arc<TrackInfo>,
-    /// Its place among all of the profiler's series.
-    pub(super) index: usize,
-    pub(super) sampled_out: Counter,
-    /// Spans that should have been timed and were not.
-    pub(super) lost: Counter,
 }
 
-impl Series {
-    pub(super) fn new(label: &str, track: &Arc<TrackInfo>, index: usize) -> Arc<Self> {
-        Arc::new(Self {
-            label: label.into(),
+impl Name {
+    /// A name with as much of `label` as the limits allow.
+    pub(super) fn cut(label: &str, track: &Arc<TrackInfo>, limits: &Limits) -> Self {
+        let mut prefixes = (0..=label.len().min(limits.label_bytes)).rev();
+        let label = prefixes.find_map(|end| label.get(..end));
+        Self {
+            label: label.unwrap_or_default().into(),
             track: Arc::clone(track),
-            index,
-            sampled_out: Counter::default(),
-            lost: Counter::default(),
-        })
+        }
     }
 }
 
-/// One level of the trie. Nodes and short labels lie in place, because a launch leaves the nearest
-/// cache cold, and each pointer to follow is then a miss.
+/// The spans that share a row of statistics: normally those of one label on one track.
+#[derive(Debug)]
+pub(super) struct Series {
+    pub(super) name: Name,
+    /// Its place among all of the profiler's series.
+    pub(super) index: usize,
+    pub(super) is_always_timed: bool,
+    /// A span that takes longer than this is reported to the flight recorder.
+    pub(super) deadline: Option<Duration>,
+    pub(super) sampled_out: Counter,
+    /// Spans that sampling chose. Each is pending, delivered or lost.
+    pub(super) chosen: Counter,
+    pub(super) lost: Counter,
+    /// Under a budget, the chance of being timed, as a share of `u32::MAX`.
+    pub(super) threshold: AtomicU32,
+    /// For the budget: how long a span lasts and what timing one costs, in nanoseconds, or zero.
+    pub(super) typical_duration: AtomicU64,
+    pub(super) cost: AtomicU64,
+}
+
+impl Series {
+    pub(super) fn new(name: Name, index: usize) -> Self {
+        Self {
+            name,
+            index,
+            is_always_timed: false,
+            deadline: None,
+            sampled_out: Counter::default(),
+            chosen: Counter::default(),
+            lost: Counter::default(),
+            threshold: AtomicU32::new(u32::MAX),
+            typical_duration: AtomicU64::new(0),
+            cost: AtomicU64::new(0),
+        }
+    }
+
+    /// Counts a span that sampling chose, and that got no marker.
+    pub(super) fn count_refused(&self) {
+        self.chosen.increment();
+        self.lost.increment();
+    }
+}
+
+/// A span's label, and the series that it is counted in.
+#[derive(Clone, Copy)]
+pub(super) struct Label<'a> {
+    pub(super) text: &'a str,
+    pub(super) series: &'a Arc<Series>,
+}
+
 type Level = [OnceLock<Node>; 1 << BITS];
 
 struct Node {
-    label: SmallVec<[u8; 24]>,
     series: Arc<Series>,
     children: OnceLock<Box<Level>>,
 }
@@ -56,50 +96,40 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    #[inline(always)]
     pub(super) fn get(&self, label: &str) -> Option<&Arc<Series>> {
-        self.find(label, |node| node.children.get().map(|level| &**level))?
-            .ok()
+        let (mut level, mut hash) = (&self.top, self.hash(label));
+        loop {
+            let node = level[hash as usize % level.len()].get()?;
+            if *node.series.name.label == *label {
+                return Some(&node.series);
+            }
+            (level, hash) = (node.children.get()?, hash.rotate_right(BITS));
+        }
     }
 
-    /// The series for `label`, which `create` makes if there is none. Callers must take turns.
+    /// The series of `label`, which `create` makes if there is none.
     pub(super) fn get_or_insert(
         &self,
         label: &str,
-        create: impl FnOnce() -> Option<Arc<Series>>,
-    ) -> Option<&Arc<Series>> {
-        self.get(label).or_else(|| {
-            let series = create()?;
-            let slot = self
-                .find(label, |node| Some(node.children.get_or_init(Box::default)))?
-                .err()?;
-            let node = Node {
-                label: label.as_bytes().into(),
-                series,
+        mut create: impl FnMut() -> Arc<Series>,
+    ) -> &Arc<Series> {
+        let (mut level, mut hash) = (&self.top, self.hash(label));
+        loop {
+            let node = level[hash as usize % level.len()].get_or_init(|| Node {
+                series: create(),
                 children: OnceLock::new(),
-            };
-            Some(&slot.get_or_init(|| node).series)
-        })
+            });
+            if *node.series.name.label == *label {
+                return &node.series;
+            }
+            level = node.children.get_or_init(Box::default);
+            hash = hash.rotate_right(BITS);
+        }
     }
 
-    /// The series of `label`, or else the empty slot where it belongs.
-    #[inline(always)]
-    fn find<'a>(
-        &'a self,
-        label: &str,
-        descend: impl Fn(&'a Node) -> Option<&'a Level>,
-    ) -> Option<Result<&'a Arc<Series>, &'a OnceLock<Node>>> {
+    fn hash(&self, label: &str) -> u64 {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(label.as_bytes());
-        let (mut level, mut path) = (&self.top, hasher.finish());
-        loop {
-            let slot = &level[path as usize % level.len()];
-            match slot.get() {
-                Some(node) if *node.label == *label.as_bytes() => return Some(Ok(&node.series)),
-                Some(node) => level = descend(node)?,
-                None => return Some(Err(slot)),
-            }
-            path = path.rotate_right(BITS);
-        }
+        hasher.finish()
     }
 }

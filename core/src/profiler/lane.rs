@@ -1,177 +1,200 @@
 //! One stream's spans and their markers.
 
-use std::num::NonZeroU64;
-use std::ops::Range;
+use std::iter;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use super::batch::Batch;
 use super::budget::MarkerCost;
-use super::doorbell::Sleepers;
-use super::labels::Series;
-use super::pending::{Outcome, PendingSpans, Slot, Stage};
-use super::record::Attachments;
-use super::{Counts, HostThread, Limits, Shared, SpanId, UnfinishedSpan, Value};
+use super::labels::{Name, Series};
+use super::open::Timed;
+use super::pending::{Outcome, PendingSpans, Placed, Slot, Stage};
+use super::record::{Attachments, SpanIds};
+use super::stats::PathId;
+use super::value::Values;
+use super::{Counts, Limits, Record, Shared, SpanId, UnfinishedSpan, Value};
 use crate::backend::{Error, ErrorKind, EventOptions, Stream, Timestamp};
 use crate::clock::Clock;
-use crate::recorder::{MarkerId, Placement, Recorder, Role};
+use crate::recorder::{MarkerId, Placement, Recorder, Role, Timing};
 
-/// Span ids are taken from the profiler this many at a time.
-const ID_BLOCK: u64 = 1 << 10;
+/// The most markers that are read back under one hold of the lane's lock.
+pub(super) const READ_BATCH: usize = 64;
+/// A stream reads back by itself only with this many markers unread, so that the span calls of a
+/// program which collects often do none of that work.
+const BACKLOG: usize = 256;
+/// It then tries after this many new markers, and so reads twice as fast as it records.
+const READ_EVERY: MarkerId = READ_BATCH as MarkerId / 2;
+
+/// Tells a lane from the profiler's others.
+pub(super) type LaneId = u32;
 
 /// A span that is about to begin.
 pub(super) struct NewSpan<'a> {
     pub(super) series: &'a Arc<Series>,
+    pub(super) own_name: Option<Arc<Name>>,
     pub(super) parent: Option<SpanId>,
+    /// The parent, if it is on this lane. If it is on another, `inherited` has its values.
+    pub(super) parent_here: Option<Timed>,
+    pub(super) inherited: Option<Values>,
+    pub(super) parent_path: PathId,
     pub(super) weight: f32,
     /// Left where they are if the span is refused, to be dropped once the lane is unlocked.
     pub(super) attachments: Option<Attachments>,
     pub(super) is_timestamp: bool,
     /// The span that ends on its start marker.
-    pub(super) follows: Option<Slot>,
+    pub(super) follows: Option<Ending>,
 }
 
-/// What happens at one marker. With neither, it only measures the gap to the next.
-#[derive(Clone, Copy, Default)]
-struct Boundary {
-    ends: Option<Slot>,
-    starts: Option<Slot>,
+/// A span that is about to end.
+#[derive(Clone, Copy)]
+pub(super) struct Ending {
+    pub(super) span: Timed,
+    /// What was taken for its parent has turned out to be another task's guard.
+    pub(super) loses_parent: bool,
+}
+
+/// What happens at one marker.
+#[derive(Clone, Copy)]
+enum Boundary {
+    Start(Slot),
+    End(Slot),
+    Shared {
+        ends: Slot,
+        starts: Slot,
+    },
+    Timestamp(Slot),
+    /// Nothing: the gap to the next marker tells a budget what a marker costs.
+    Calibration,
 }
 
 pub(super) struct Lane {
+    pub(super) id: LaneId,
     recorder: Recorder<Boundary>,
     clock: Arc<Clock>,
     spans: PendingSpans,
     /// Spans that the host has begun and not ended.
     open: usize,
-    /// Spans whose start is read back and whose end is not.
-    running: usize,
-    /// No unfinished span starts before this.
-    horizon: Timestamp,
-    ids: Range<u64>,
+    ids: SpanIds,
     counts: Counts,
-    last_error: Option<(Timestamp, Error)>,
     marker_cost: MarkerCost,
-    /// The time of the marker just read, if it only measures the gap to the next.
-    gap_from: Option<Timestamp>,
-    /// While set, no driver call is made.
-    pub(super) paused: bool,
+    /// The time of the marker just read, if it was for calibration.
+    calibrating_from: Option<Timestamp>,
+    /// The stream next reads back by itself once it has recorded this marker.
+    next_read: MarkerId,
     /// Set while a collector may be asleep until there is something to read.
-    pub(super) sleepers: Option<Arc<Sleepers>>,
+    pub(super) wakes_listeners: bool,
+    /// Attachments that are no longer needed. They are dropped once the lane is unlocked.
+    pub(super) garbage: Vec<Attachments>,
 }
 
 impl Lane {
-    pub(super) fn new(clock: &Arc<Clock>, stream: Box<dyn Stream>, limits: &Limits) -> Self {
+    pub(super) fn new(
+        id: LaneId,
+        clock: &Arc<Clock>,
+        stream: Box<dyn Stream>,
+        limits: &Limits,
+    ) -> Self {
         let options = EventOptions::MARKER;
         Self {
+            id,
             recorder: Recorder::new(Arc::clone(clock), stream, options, limits.pooled_events),
             clock: Arc::clone(clock),
-            spans: PendingSpans::new(limits.pending_spans),
+            spans: PendingSpans::default(),
             open: 0,
-            running: 0,
-            horizon: Timestamp::ZERO,
-            ids: 0..0,
+            ids: SpanId::block(1 << 10),
             counts: Counts::default(),
-            last_error: None,
             marker_cost: MarkerCost::default(),
-            gap_from: None,
-            paused: false,
-            sleepers: None,
+            calibrating_from: None,
+            next_read: 0,
+            wakes_listeners: true,
+            garbage: Vec::new(),
         }
     }
 
     /// Begins `span`, or else counts why not. Either way, the span that it follows ends.
-    #[inline]
-    pub(super) fn begin(
-        &mut self,
-        span: &mut NewSpan<'_>,
-        shared: &Shared,
-    ) -> Option<(Slot, SpanId)> {
+    pub(super) fn begin(&mut self, span: &mut NewSpan<'_>, shared: &Shared) -> Option<Timed> {
         self.counts.begun += 1;
-        let Some(slot) = self.spans.take_slot(span.series) else {
-            span.series.lost.increment();
-            self.refuse(ErrorKind::LimitReached, span.follows);
-            return None;
-        };
-        let boundary = Boundary {
-            ends: if span.is_timestamp {
-                Some(slot)
-            } else {
-                span.follows
-            },
-            starts: Some(slot),
-        };
-        let marked = if shared.sampler.is_budgeted() {
-            self.mark_on_budget(boundary, span.weight, shared)
-        } else {
-            self.mark(
-                Role {
-                    starts: true,
-                    in_span: self.open > 0,
-                },
-                boundary,
-            )
-        };
-        let submit = match marked {
-            Ok(submit) => submit,
+        let (slot, submit) = match self.mark_start(span, shared) {
+            Ok(marked) => marked,
             Err(cause) => {
-                self.spans.discard(slot, cause);
-                self.refuse(cause, span.follows);
+                // Work that goes into a graph does not run now, so its label's row misses nothing.
+                if cause != ErrorKind::Capturing {
+                    span.series.count_refused();
+                }
+                self.counts.count_loss(cause);
+                if let Some(ending) = span.follows {
+                    self.end(ending, None, shared);
+                }
                 return None;
             }
         };
 
-        if let Some(ended) = span.follows {
-            self.close(ended);
-        }
-        if self.spans.len() == 1 {
-            self.horizon = submit;
-        }
-        self.open += usize::from(!span.is_timestamp);
-        let id = self.take_id(shared);
-        let pending = &mut self.spans[slot];
-        pending.no_start = Some(ErrorKind::NotReady);
-        pending.stage = if span.is_timestamp {
-            Stage::Ended
-        } else {
-            Stage::Open
+        let (id, unplaced) = (self.ids.take(), Placement::default());
+        let timing = Timing::new(submit, unplaced, unplaced, span.follows.is_some());
+        let inherited = span.parent_here.and_then(|it| self.values_for_child(it));
+        let record = Record {
+            parent: span.parent,
+            weight: span.weight,
+            is_timestamp: span.is_timestamp,
+            own_name: span.own_name.take(),
+            parent_path: span.parent_path,
+            values: inherited
+                .or_else(|| span.inherited.take())
+                .unwrap_or_default(),
+            attachments: span.attachments.take(),
+            ..Record::new(span.series, id, timing)
         };
-        let record = &mut pending.record;
-        record.timing.submit = submit;
-        record.timing.shared_start = span.follows.is_some();
-        record.id = id;
-        record.parent = span.parent;
-        record.weight = span.weight;
-        record.thread = HostThread::current();
-        record.is_timestamp = span.is_timestamp;
-        record.attachments = span.attachments.take();
-        Some((slot, id))
-    }
+        span.series.chosen.increment();
+        shared.suspects.note_begun(&record);
+        self.spans.insert(record, span.parent_here);
+        self.open += 1;
 
-    #[cold]
-    fn refuse(&mut self, cause: ErrorKind, follows: Option<Slot>) {
-        self.counts.count_loss(cause);
-        if let Some(slot) = follows {
-            self.end(slot, None);
+        let timed = Timed {
+            id,
+            lane: self.id,
+            slot,
+        };
+        let timestamp = span.is_timestamp.then_some(Ending {
+            span: timed,
+            loses_parent: false,
+        });
+        if let Some(ending) = span.follows.or(timestamp) {
+            self.close(ending, shared);
         }
+        Some(timed)
     }
 
-    /// Records a start marker, and charges the budget for what markers cost on this stream.
-    #[inline(never)]
-    fn mark_on_budget(
+    /// Records the start marker of `span`, and returns its slot and submit time.
+    fn mark_start(
         &mut self,
-        boundary: Boundary,
-        weight: f32,
+        span: &NewSpan<'_>,
         shared: &Shared,
-    ) -> Result<Timestamp, ErrorKind> {
-        let mut in_span = self.open > 0;
-        if self.marker_cost.wants_gap() {
+    ) -> Result<(Slot, Timestamp), ErrorKind> {
+        let limit = shared.limits.pending_spans.min(Slot::MAX as usize);
+        if self.spans.len() >= limit {
+            self.read_back(shared, READ_BATCH, false);
+            if self.spans.len() >= limit {
+                return Err(ErrorKind::LimitReached);
+            }
+        }
+        let slot = self.spans.next_slot();
+        let boundary = match span.follows {
+            _ if span.is_timestamp => Boundary::Timestamp(slot),
+            Some(ending) => Boundary::Shared {
+                ends: ending.span.slot,
+                starts: slot,
+            },
+            None => Boundary::Start(slot),
+        };
+
+        let (mut in_span, is_budgeted) = (self.open > 0, shared.sampler.is_budgeted());
+        if is_budgeted && self.marker_cost.wants_calibration() {
             self.mark(
                 Role {
                     starts: false,
                     in_span,
                 },
-                Boundary::default(),
+                Boundary::Calibration,
+                shared,
             )?;
             in_span = true;
         }
@@ -181,163 +204,153 @@ impl Lane {
                 in_span,
             },
             boundary,
+            shared,
         )?;
-        let cost = self
-            .marker_cost
-            .note_record(self.clock.domain().host().now() - submit);
-        shared.sampler.charge(submit, weight, cost);
-        Ok(submit)
+        if is_budgeted {
+            let cost = self.marker_cost.note_record(self.now() - submit);
+            shared.sampler.charge(span.series, cost);
+        }
+        Ok((slot, submit))
     }
 
-    /// Ends a span with a marker, or else for the reason in `give_up`.
-    #[inline]
-    pub(super) fn end(&mut self, slot: Slot, give_up: Option<ErrorKind>) {
-        self.close(slot);
-        let boundary = Boundary {
-            ends: Some(slot),
-            starts: None,
-        };
-        let role = Role {
-            starts: false,
-            in_span: true,
-        };
-        if let Some(cause) = give_up.or_else(|| self.mark(role, boundary).err()) {
+    /// Ends a span with a marker, or else gives it up because of `obstacle`.
+    pub(super) fn end(&mut self, ending: Ending, obstacle: Option<ErrorKind>, shared: &Shared) {
+        let boundary = Boundary::End(ending.span.slot);
+        if let Some(cause) = obstacle.or_else(|| self.mark(Role::END, boundary, shared).err()) {
             // The slot stays taken until its start marker has been read back.
             self.recorder.mark_missing(cause, boundary);
-            self.wake_collector();
+            self.wake_listeners(shared);
+        }
+        self.close(ending, shared);
+    }
+
+    /// Notes that a span's end marker has been recorded.
+    fn close(&mut self, ending: Ending, shared: &Shared) {
+        // Read after the marker was recorded: a thread that was preempted on its way into the
+        // driver would otherwise seem to have had a marker waiting behind work all that time.
+        let now = self.now();
+        let span = self.spans.at(ending.span.slot);
+        span.stage = Stage::Ended;
+        span.record.host_end = now;
+        span.record.parent.take_if(|_| ending.loses_parent);
+        self.open -= 1;
+
+        if self.recorder.unread() >= BACKLOG && self.recorder.next_id() >= self.next_read {
+            self.next_read = self.recorder.next_id() + READ_EVERY;
+            self.read_back(shared, READ_BATCH, false);
         }
     }
 
-    #[inline]
-    fn close(&mut self, slot: Slot) {
-        self.open -= 1;
-        self.spans[slot].stage = Stage::Ended;
+    fn now(&self) -> Timestamp {
+        self.clock.domain().host().now()
     }
 
-    #[inline]
-    fn mark(&mut self, role: Role, boundary: Boundary) -> Result<Timestamp, ErrorKind> {
-        if self.paused {
+    fn mark(
+        &mut self,
+        role: Role,
+        boundary: Boundary,
+        shared: &Shared,
+    ) -> Result<Timestamp, ErrorKind> {
+        if shared.is_paused() {
             return Err(ErrorKind::NotTimed);
         }
-        self.wake_collector();
-        self.recorder
-            .mark(role, boundary)
-            .map_err(|error| self.note_error(error))
+        self.wake_listeners(shared);
+        let marked = self.recorder.mark(role, boundary);
+        marked.map_err(|error| note_error(error, shared))
     }
 
-    #[inline]
-    fn wake_collector(&mut self) {
-        if let Some(sleepers) = &self.sleepers {
-            sleepers.wake();
-            self.sleepers = None;
+    fn wake_listeners(&mut self, shared: &Shared) {
+        if std::mem::take(&mut self.wakes_listeners) {
+            shared.listeners.wake();
         }
-    }
-
-    #[inline]
-    fn take_id(&mut self, shared: &Shared) -> SpanId {
-        let id = self.ids.next().unwrap_or_else(|| {
-            let first = shared.next_id.fetch_add(ID_BLOCK, Ordering::Relaxed);
-            self.ids = first + 1..first + ID_BLOCK;
-            first
-        });
-        SpanId(NonZeroU64::MIN.saturating_add(id))
-    }
-
-    #[cold]
-    fn note_error(&mut self, error: Error) -> ErrorKind {
-        let kind = error.kind();
-        if !matches!(
-            kind,
-            ErrorKind::Capturing | ErrorKind::NotTimed | ErrorKind::Abandoned
-        ) {
-            self.last_error = Some((self.clock.domain().host().now(), error));
-        }
-        kind
     }
 
     pub(super) fn set_value(&mut self, slot: Slot, key: &'static str, value: Value) {
-        let values = &mut self.spans[slot].record.values;
-        match values.iter_mut().find(|(known, _)| *known == key) {
-            Some((_, known)) => *known = value,
-            None => values.push((key, value)),
-        }
+        self.spans.at(slot).record.values.set(key, value);
     }
 
-    /// Where the outcome of a span that is still open will be left.
-    pub(super) fn watch(&mut self, slot: Slot) -> Outcome {
-        Arc::clone(self.spans[slot].outcome.insert(Outcome::default()))
+    pub(super) fn values_for_child(&mut self, parent: Timed) -> Option<Values> {
+        self.spans.find(parent)?.values.for_child()
+    }
+
+    /// Has the outcome of a span that is still open left in `outcome`.
+    pub(super) fn watch(&mut self, slot: Slot, outcome: Outcome) {
+        self.spans.at(slot).outcome = Some(outcome);
     }
 
     /// Reads back up to `limit` markers that have completed, and returns how many there were.
-    pub(super) fn read_back(&mut self, limit: usize) -> usize {
-        if self.paused || limit == 0 {
-            return 0;
-        }
-        self.recorder.begin_reading();
-        for read in 0..limit {
-            match self.recorder.read_next(None) {
-                Some((boundary, Ok(placed))) => self.pass(boundary, placed, None),
-                Some((boundary, Err(error))) => self.pass_failed(boundary, error),
-                None => return read,
+    ///
+    /// The spans that they finish are delivered, unless the ledger is in use. They then stay here
+    /// for the next time, so that a snapshot never holds up a span.
+    pub(super) fn read_back(
+        &mut self,
+        shared: &Shared,
+        limit: usize,
+        is_collecting: bool,
+    ) -> usize {
+        let mut read = 0;
+        if limit > 0 && !self.recorder.is_idle() && !shared.is_paused() {
+            self.recorder.begin_reading();
+            let idle_latency = self.clock.idle_latency().unwrap_or_default();
+            while read < limit
+                && let Some((boundary, placed)) = self.recorder.read_next(None)
+            {
+                let placed = placed.map_err(|error| note_error(error, shared));
+                self.pass(boundary, placed, idle_latency, shared);
+                read += 1;
             }
         }
-        limit
+        if self.spans.has_finished()
+            && let Some(mut ledger) = shared.ledger.try_lock()
+        {
+            let records = iter::from_fn(|| self.spans.take_finished()).take(2 * READ_BATCH);
+            self.counts.delivered +=
+                ledger.deliver(shared, records, is_collecting, &mut self.garbage);
+        }
+        read
     }
 
-    #[cold]
-    fn pass_failed(&mut self, boundary: Boundary, error: Error) {
-        let cause = self.note_error(error);
-        self.pass(boundary, Placement::default(), Some(cause));
-    }
-
-    #[allow(clippy::inline_always, reason = "keeps the placement in registers")]
-    #[inline(always)]
-    fn pass(&mut self, boundary: Boundary, placed: Placement, failure: Option<ErrorKind>) {
-        let time = failure.is_none().then_some(placed.time);
-        if let Some(slot) = boundary.starts {
-            let span = &mut self.spans[slot];
-            (span.start, span.no_start) = (placed, failure);
-            if let Some((from, to)) = self.gap_from.take().zip(time) {
-                self.marker_cost.note_gap(to - from);
+    fn pass(
+        &mut self,
+        boundary: Boundary,
+        placed: Placed,
+        idle_latency: Duration,
+        shared: &Shared,
+    ) {
+        let time = placed.ok().map(|placed| placed.time);
+        if let Some((from, to)) = self.calibrating_from.take().zip(time) {
+            self.marker_cost.note_gap(to - from);
+        }
+        let finish = |lane: &mut Self, slot| {
+            shared.suspects.note_finished(&lane.spans.at(slot).record);
+            if let Err(cause) = lane
+                .spans
+                .finish(slot, placed, idle_latency, &mut lane.garbage)
+            {
+                lane.counts.count_loss(cause);
             }
-        } else {
-            self.gap_from = time.filter(|_| boundary.ends.is_none());
-        }
-
-        let starts = usize::from(boundary.starts.is_some());
-        self.running += starts;
-        if let Some(slot) = boundary.ends {
-            self.running -= 1;
-            if let Err(cause) = self.spans.finish(slot, placed, failure) {
-                self.counts.count_loss(cause);
+        };
+        match boundary {
+            Boundary::Start(slot) => self.spans.start(slot, placed),
+            Boundary::End(slot) => finish(self, slot),
+            Boundary::Shared { ends, starts } => {
+                finish(self, ends);
+                self.spans.start(starts, placed);
             }
+            Boundary::Timestamp(slot) => {
+                self.spans.start(slot, placed);
+                finish(self, slot);
+            }
+            Boundary::Calibration => self.calibrating_from = time,
         }
-        // Only a span that starts here may be running. A timestamp has ended too.
-        if self.running <= usize::from(boundary.starts != boundary.ends).min(starts) {
-            self.horizon = self.horizon.max(time.unwrap_or_default());
-        }
-    }
-
-    /// Moves the finished spans to `batch`, and returns a time before which none of the rest start.
-    pub(super) fn deliver(&mut self, batch: &mut Batch) -> Timestamp {
-        self.counts.delivered += self.spans.deliver(batch) as u64;
-        if self.spans.len() == 0 {
-            Timestamp::MAX
-        } else {
-            self.horizon
-        }
-    }
-
-    pub(super) fn orphans(&mut self) -> &mut Vec<Attachments> {
-        &mut self.spans.orphans
     }
 
     /// Hands the markers recorded so far to the device, and returns the id of the next.
-    pub(super) fn flush(&mut self) -> MarkerId {
-        if !self.paused
+    pub(super) fn flush(&mut self, shared: &Shared) -> MarkerId {
+        if !shared.is_paused()
             && let Err(error) = self.recorder.stream().flush()
         {
-            self.note_error(error);
+            note_error(error, shared);
         }
         self.recorder.next_id()
     }
@@ -347,25 +360,18 @@ impl Lane {
         self.recorder.unread()
     }
 
-    /// Whether every marker before `marker` has been read back.
-    pub(super) fn has_reached(&self, marker: MarkerId) -> bool {
-        self.recorder.oldest_id() >= marker
+    pub(super) fn spans(&self) -> &PendingSpans {
+        &self.spans
+    }
+
+    /// Whether every span that ended before `marker` has been delivered.
+    pub(super) fn has_delivered(&self, marker: MarkerId) -> bool {
+        self.recorder.oldest_id() >= marker && !self.spans.has_finished()
     }
 
     /// Whether there is nothing to read back or deliver.
     pub(super) fn is_idle(&self) -> bool {
-        self.recorder.is_idle() && !self.spans.has_finished()
-    }
-
-    pub(super) fn has_open_spans(&self) -> bool {
-        self.open > 0
-    }
-
-    /// Whether the span `id` is open in `slot`.
-    pub(super) fn holds(&self, slot: Slot, id: SpanId) -> bool {
-        self.spans
-            .get(slot)
-            .is_some_and(|span| span.record.id == id)
+        self.has_delivered(self.recorder.next_id())
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -375,11 +381,23 @@ impl Lane {
         }
     }
 
-    pub(super) fn last_error(&self) -> Option<&(Timestamp, Error)> {
-        self.last_error.as_ref()
+    /// The counts, if no span is pending.
+    pub(super) fn final_counts(&self) -> Option<Counts> {
+        Some(self.counts()).filter(|counts| counts.pending == 0)
     }
 
-    pub(super) fn unfinished(&self) -> impl Iterator<Item = UnfinishedSpan> {
-        self.spans.unfinished().map(UnfinishedSpan::of)
+    pub(super) fn unfinished(&self, limit: usize) -> Vec<UnfinishedSpan> {
+        self.spans.unfinished(limit)
     }
+}
+
+fn note_error(error: Error, shared: &Shared) -> ErrorKind {
+    let kind = error.kind();
+    if !matches!(
+        kind,
+        ErrorKind::Capturing | ErrorKind::NotTimed | ErrorKind::Abandoned
+    ) {
+        *shared.last_error.lock() = Some(error);
+    }
+    kind
 }

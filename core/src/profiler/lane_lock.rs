@@ -3,64 +3,143 @@
 //! A driver blocks the thread that records on a stream which is far behind, and on a hung GPU it
 //! does so for ever. That thread holds the lane's lock, so readers pass such a lane over.
 
+use std::mem;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::Counts;
-use super::lane::Lane;
+use super::lane::{Lane, LaneId, READ_BATCH};
+use super::record::Attachments;
+use super::{Counts, Shared};
+use crate::backend::Timestamp;
 
-/// Markers that are read back under one hold of the lock, which keeps spans from beginning.
-const READ_BATCH: usize = 128;
-/// How long a reader waits for a thread that is recording.
+/// How long a reader waits for a thread that is recording, before it takes the lane to be stuck.
 const PATIENCE: Duration = Duration::from_millis(10);
-/// How long after that readers do not wait at all.
-const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+/// How markers are read back.
+#[derive(Clone, Copy)]
+pub(super) struct Reader {
+    /// It waits for a lane that is in use, unless that is stuck.
+    is_patient: bool,
+    /// The records are about to be taken, so more of them may wait than otherwise.
+    is_collecting: bool,
+}
+
+impl Reader {
+    pub(super) const COLLECTING: Self = Self {
+        is_patient: true,
+        is_collecting: true,
+    };
+    /// For a snapshot, or another look at what has finished.
+    pub(super) const LOOKING: Self = Self {
+        is_patient: true,
+        is_collecting: false,
+    };
+    /// In a loop that has a timeout, and collects at its end.
+    pub(super) const WAITING: Self = Self {
+        is_patient: false,
+        is_collecting: true,
+    };
+    pub(super) const POLLING: Self = Self {
+        is_patient: false,
+        is_collecting: false,
+    };
+}
 
 pub(super) type SharedLane = Arc<LaneLock>;
 
 pub(super) struct LaneLock {
+    pub(super) id: LaneId,
     lane: Mutex<Lane>,
-    /// Readers take turns here first, so that none takes another for a thread that is stuck.
+    /// Readers queue here first, so that none takes another for a thread that is stuck.
     last_visit: Mutex<Visit>,
+    /// No span that the lane has yet to deliver starts before this many nanoseconds.
+    earliest_start: AtomicU64,
 }
 
 #[derive(Default)]
 struct Visit {
     counts: Counts,
-    gave_up: Option<Instant>,
+    was_stuck: bool,
+}
+
+impl From<Lane> for SharedLane {
+    fn from(lane: Lane) -> Self {
+        Arc::new(LaneLock {
+            id: lane.id,
+            lane: Mutex::new(lane),
+            last_visit: Mutex::default(),
+            earliest_start: AtomicU64::new(u64::MAX),
+        })
+    }
 }
 
 impl LaneLock {
-    pub(super) fn new(lane: Lane) -> SharedLane {
-        Arc::new(Self {
-            lane: Mutex::new(lane),
-            last_visit: Mutex::default(),
-        })
-    }
-
-    /// Waits for any driver call that is under way on the lane.
-    #[inline]
-    pub(super) fn lock(&self) -> MutexGuard<'_, Lane> {
-        self.lane.lock()
+    /// Runs `action` on the lane, after any driver call that is under way on it.
+    pub(super) fn with<T>(&self, action: impl FnOnce(&mut Lane) -> T) -> T {
+        let mut lane = self.lane.lock();
+        let (value, garbage) = self.run(&mut lane, action);
+        drop(lane);
+        drop(garbage);
+        value
     }
 
     /// Runs `action` on the lane, unless a thread is stuck in it.
     pub(super) fn visit<T>(&self, action: impl FnOnce(&mut Lane) -> T) -> Option<T> {
-        let mut visit = self.last_visit.lock();
-        let mut lane = match self.lane.try_lock() {
-            Some(lane) => lane,
-            None if visit.gave_up.is_some_and(|at| at.elapsed() < RETRY_AFTER) => return None,
-            None => self.lane.try_lock_for(PATIENCE).or_else(|| {
-                visit.gave_up = Some(Instant::now());
-                None
-            })?,
+        self.visit_as(Reader::LOOKING, action)
+    }
+
+    /// Runs `action` on the lane, if it is not in use.
+    pub(super) fn try_visit<T>(&self, action: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+        self.visit_as(Reader::POLLING, action)
+    }
+
+    fn visit_as<T>(&self, reader: Reader, action: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+        let mut visit = if reader.is_patient {
+            self.last_visit.lock()
+        } else {
+            self.last_visit.try_lock()?
         };
-        let value = action(&mut lane);
-        (visit.counts, visit.gave_up) = (lane.counts(), None);
+        let mut lane = if reader.is_patient && !visit.was_stuck {
+            visit.was_stuck = true;
+            self.lane.try_lock_for(PATIENCE)?
+        } else {
+            self.lane.try_lock()?
+        };
+        let (value, garbage) = self.run(&mut lane, action);
+        (visit.counts, visit.was_stuck) = (lane.counts(), false);
         MutexGuard::unlock_fair(lane);
+        drop(visit);
+        drop(garbage);
         Some(value)
+    }
+
+    /// Keeps `earliest_start` true through `action`, and takes the lane's garbage.
+    fn run<T>(
+        &self,
+        lane: &mut Lane,
+        action: impl FnOnce(&mut Lane) -> T,
+    ) -> (T, Vec<Attachments>) {
+        let publish = |time: Timestamp| {
+            self.earliest_start
+                .store(time.as_nanos(), Ordering::Release)
+        };
+        if lane.spans().len() == 0 {
+            publish(lane.spans().earliest_start());
+        }
+        let value = action(lane);
+        if lane.spans().len() == 0 {
+            publish(Timestamp::MAX);
+        } else if !lane.spans().has_finished() {
+            publish(lane.spans().earliest_start());
+        }
+        (value, mem::take(&mut lane.garbage))
+    }
+
+    pub(super) fn earliest_start(&self) -> Timestamp {
+        Timestamp::from_nanos(self.earliest_start.load(Ordering::Acquire))
     }
 
     /// The lane's counts, as they were at the last visit if it is stuck.
@@ -69,32 +148,23 @@ impl LaneLock {
         self.last_visit.lock().counts
     }
 
-    /// Reads back up to `limit` markers, and returns how many. It works in batches, so that other
-    /// threads' spans get a turn, and calls `after_batch` under the lock after each.
-    pub(super) fn read_back(
-        &self,
-        mut limit: usize,
-        mut after_batch: impl FnMut(&mut Lane),
-    ) -> usize {
+    /// Reads back up to `limit` markers, delivers their spans, and returns how many were read. It
+    /// works in batches, between which other threads can begin spans.
+    pub(super) fn read_back(&self, shared: &Shared, mut limit: usize, reader: Reader) -> usize {
         let mut read = 0;
-        loop {
-            let batch = self.visit(|lane| {
-                // Markers that are recorded later are left, or a busy thread could keep this going.
-                limit = limit.min(read + lane.unread());
-                let batch = lane.read_back(READ_BATCH.min(limit - read));
-                after_batch(lane);
-                batch
-            });
-            read += batch.unwrap_or(0);
-            if batch != Some(READ_BATCH) {
-                return read;
+        while let Some((batch, is_undelivered)) = self.visit_as(reader, |lane| {
+            // Markers that are recorded later are left, or a busy thread could keep this going.
+            limit = limit.min(read + lane.unread());
+            let batch = lane.read_back(shared, READ_BATCH.min(limit - read), reader.is_collecting);
+            (batch, lane.spans().has_finished())
+        }) {
+            read += batch;
+            if is_undelivered && reader.is_patient {
+                drop(shared.ledger.lock());
+            } else if batch < READ_BATCH {
+                break;
             }
         }
-    }
-
-    /// Reads back all that has completed, and leaves its delivery to a collection.
-    pub(super) fn catch_up(&self) {
-        let mut orphans = Vec::new();
-        self.read_back(usize::MAX, |lane| orphans.append(lane.orphans()));
+        read
     }
 }

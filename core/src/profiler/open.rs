@@ -1,46 +1,60 @@
-use std::num::NonZeroU64;
+//! What the host remembers of a span between its beginning and its end.
 
 use super::SpanId;
+use super::lane::LaneId;
 use super::pending::Slot;
+use super::sampling::Draw;
+use super::stats::PathId;
+
+/// A span's later children are sampled apart from it, once this many spans have begun inside it.
+/// Otherwise one span round a whole run would have all of the run timed, or none.
+pub(super) const LARGEST_TREE: u64 = 1 << 12;
 
 /// A span that has begun.
-///
-/// It is two words, so that it travels in registers. With three fields it would go through memory,
-/// written in parts and read whole, and each such copy stalls the processor.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Open {
     /// `None` if it has no markers.
-    pub(super) id: Option<SpanId>,
-    weight_and_slot: NonZeroU64,
+    pub(super) timed: Option<Timed>,
+    pub(super) draw: Draw,
+    pub(super) path: PathId,
 }
 
-impl Open {
-    #[inline]
-    pub(super) fn timed(id: SpanId, slot: Slot, weight: f32) -> Self {
-        Self {
-            id: Some(id),
-            weight_and_slot: NonZeroU64::from(slot.0) | u64::from(weight.to_bits()) << 32,
+/// Where to find a span that has markers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timed {
+    pub(super) id: SpanId,
+    pub(super) lane: LaneId,
+    pub(super) slot: Slot,
+}
+
+/// A span to nest others in, from [`SpanToken::as_parent`](super::SpanToken::as_parent).
+///
+/// It can go to any thread, and outlive its span.
+#[derive(Clone, Copy, Debug)]
+pub struct Parent {
+    pub(super) profiler: SpanId,
+    pub(super) open: Open,
+    pub(super) kinship: Kinship,
+}
+
+/// How much a span takes over from its parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kinship {
+    /// The parent's draw, path and values.
+    Whole,
+    /// The path and the values, as the tree is past [`LARGEST_TREE`].
+    SampledApart,
+    /// Nothing, as the parent may be another task's guard. If it ends first, it was no parent.
+    Doubtful,
+}
+
+impl Kinship {
+    /// The kinship with a parent inside which `spans` have begun.
+    pub(super) fn after(spans: u64) -> Self {
+        if spans < LARGEST_TREE {
+            Self::Whole
+        } else {
+            Self::SampledApart
         }
-    }
-
-    #[inline]
-    pub(super) fn untimed(weight: f32) -> Self {
-        Self {
-            id: None,
-            ..Self::timed(SpanId(NonZeroU64::MIN), Slot::NONE, weight)
-        }
-    }
-
-    /// Zero if its tree was sampled out.
-    #[inline]
-    pub(super) fn weight(self) -> f32 {
-        f32::from_bits((self.weight_and_slot.get() >> 32) as u32)
-    }
-
-    #[inline]
-    pub(super) fn slot(self) -> Slot {
-        (self.weight_and_slot.get() as u32)
-            .try_into()
-            .map_or(Slot::NONE, Slot)
     }
 }

@@ -1,45 +1,53 @@
-//! A profiler's contexts, tracks, series and lanes, and the limits on how many there are.
+//! A profiler's contexts, tracks, series and lanes.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::doorbell::Sleepers;
-use super::labels::{Labels, Series};
-use super::lane::Lane;
-use super::lane_lock::{LaneLock, SharedLane};
-use super::{Counts, Doorbell, Limits, TrackInfo};
-use crate::backend::{ClockDomain, Error, ErrorKind, Result, Stream, Timestamp};
+use super::labels::{Labels, Name, Series};
+use super::lane::LaneId;
+use super::lane_lock::SharedLane;
+use super::row_names::{OTHER, RowNames};
+use super::{Counts, Limits, TrackInfo, Trigger};
+use crate::backend::{ClockDomain, DeviceInfo, Error, ErrorKind, Result};
 use crate::clock::Clock;
 
 const OPERATION: &str = "add a track";
-const OVERFLOW_LABEL: &str = "(past the label limits)";
 
 /// What all tracks of one name on one device share.
 pub(super) struct NamedTrack {
     pub(super) info: Arc<TrackInfo>,
     pub(super) labels: Labels,
-    /// Counts the spans whose labels got no series.
-    overflow: OnceLock<Arc<Series>>,
 }
 
 #[derive(Default)]
 pub(super) struct Registry {
     clocks: Vec<Arc<Clock>>,
-    tracks: foldhash::HashMap<(&'static str, u32, Box<str>), Arc<NamedTrack>>,
+    tracks: foldhash::HashMap<(&'static str, u32, String), Arc<NamedTrack>>,
+    track_rows: RowNames,
     pub(super) series: Vec<Arc<Series>>,
-    /// How many of the series are labels' own.
-    labels: usize,
+    label_rows: RowNames,
+    always_timed: Vec<String>,
+    triggers: Vec<Trigger>,
+    /// In the order of their ids.
     pub(super) lanes: Vec<SharedLane>,
+    next_lane_id: LaneId,
+    /// The most lanes that there have been at once.
+    pub(super) most_lanes: usize,
     /// The counts of lanes that are gone, and of spans that never reached one.
     settled: Counts,
-    settled_error: Option<(Timestamp, Error)>,
-    pauses: usize,
-    sleepers: Arc<Sleepers>,
 }
 
 impl Registry {
-    pub(super) fn add_clock(&mut self, clock: Arc<Clock>) {
+    pub(super) fn new(always_timed: Vec<String>, triggers: Vec<Trigger>) -> Self {
+        Self {
+            always_timed,
+            triggers,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn add_clock(&mut self, clock: &Arc<Clock>) {
         if self.clock_of(clock.domain()).is_err() {
-            self.clocks.push(clock);
+            self.clocks.push(Arc::clone(clock));
         }
     }
 
@@ -52,151 +60,122 @@ impl Registry {
         })
     }
 
+    /// Where the statistics of a track called `name` go.
     pub(super) fn track(
         &mut self,
         name: &str,
-        domain: &ClockDomain,
+        device: &DeviceInfo,
         limits: &Limits,
-    ) -> Result<Arc<NamedTrack>> {
-        let device = domain.device();
-        let key = (device.backend, device.ordinal, name.into());
-        if let Some(track) = self.tracks.get(&key) {
-            return Ok(Arc::clone(track));
+    ) -> Arc<NamedTrack> {
+        let key = |name: &str| (device.backend, device.ordinal, name.to_owned());
+        if let Some(track) = self.tracks.get(&key(name)) {
+            return Arc::clone(track);
         }
-        check_room(self.tracks.len(), limits, "track names")?;
-        let track = Arc::new(NamedTrack {
-            info: Arc::new(TrackInfo {
-                index: self.tracks.len(),
-                name: name.into(),
-                device: device.clone(),
-            }),
-            labels: Labels::default(),
-            overflow: OnceLock::new(),
+        let exists = |name: &str| self.tracks.contains_key(&key(name));
+        let name = self.track_rows.choose("", name, limits.tracks, exists);
+        let index = self.tracks.len();
+        let track = self.tracks.entry(key(&name)).or_insert_with(|| {
+            Arc::new(NamedTrack {
+                info: Arc::new(TrackInfo {
+                    index,
+                    name: name.into(),
+                    device: device.clone(),
+                }),
+                labels: Labels::default(),
+            })
         });
-        self.tracks.insert(key, Arc::clone(&track));
-        Ok(track)
+        Arc::clone(track)
     }
 
-    /// The series of `label` on `track`, made now if the limits allow. If they do not, a span is
-    /// counted as dropped.
+    /// The series in which `label` is counted on `track`, made now if need be.
     pub(super) fn series<'a>(
         &mut self,
         track: &'a NamedTrack,
         label: &str,
         limits: &Limits,
-    ) -> Option<&'a Arc<Series>> {
-        let series = track.labels.get_or_insert(label, || {
-            let fits = self.labels < limits.labels && label.len() <= limits.label_bytes;
-            self.labels += usize::from(fits);
-            fits.then(|| self.add_series(track, label))
-        });
-        if series.is_none() {
-            let overflow = track
-                .overflow
-                .get_or_init(|| self.add_series(track, OVERFLOW_LABEL));
-            self.count_dropped(overflow);
-        }
-        series
-    }
+    ) -> &'a Arc<Series> {
+        let triggers = self.triggers.iter().filter(|it| it.label == label);
+        let deadline = triggers.map(|trigger| trigger.longer_than).min();
+        let is_always_timed = deadline.is_some() || self.always_timed.iter().any(|it| it == label);
 
-    fn add_series(&mut self, track: &NamedTrack, label: &str) -> Arc<Series> {
-        let series = Series::new(label, &track.info, self.series.len());
-        self.series.push(Arc::clone(&series));
-        series
-    }
-
-    pub(super) fn add_lane(
-        &mut self,
-        clock: &Arc<Clock>,
-        stream: Box<dyn Stream>,
-        limits: &Limits,
-    ) -> Result<SharedLane> {
-        self.retire_lanes();
-        check_room(self.lanes.len(), limits, "streams")?;
-        let mut lane = Lane::new(clock, stream, limits);
-        lane.paused = self.pauses > 0;
-        lane.sleepers = Some(Arc::clone(&self.sleepers));
-        let lane = LaneLock::new(lane);
-        self.lanes.push(Arc::clone(&lane));
-        Ok(lane)
-    }
-
-    /// Lets go of the lanes that nobody can add to, once they are empty.
-    pub(super) fn retire_lanes(&mut self) {
-        // Dropping a lane destroys its events, which is a driver call.
-        if self.pauses > 0 {
-            return;
-        }
-        self.lanes.retain(|lane| {
-            let Some(lane) = (Arc::strong_count(lane) == 1).then(|| lane.lock()) else {
-                return true;
+        let exists = |label: &str| track.labels.get(label).is_some();
+        let row = if is_always_timed || exists(label) {
+            label.into()
+        } else if label.len() > limits.label_bytes {
+            OTHER.into()
+        } else {
+            let scope = &track.info.name;
+            self.label_rows.choose(scope, label, limits.labels, exists)
+        };
+        track.labels.get_or_insert(&row, || {
+            let name = Name {
+                label: (*row).into(),
+                track: Arc::clone(&track.info),
             };
-            if lane.is_idle() {
-                self.settled += lane.counts();
-                keep_later(&mut self.settled_error, lane.last_error());
-            }
-            !lane.is_idle()
-        });
+            let series = Arc::new(Series {
+                is_always_timed,
+                deadline,
+                ..Series::new(name, self.series.len())
+            });
+            self.series.push(Arc::clone(&series));
+            series
+        })
     }
 
-    /// Counts a span for which there was no room.
+    pub(super) fn next_lane_id(&mut self) -> LaneId {
+        self.next_lane_id = self.next_lane_id.wrapping_add(1);
+        self.next_lane_id
+    }
+
+    pub(super) fn add_lane(&mut self, lane: &SharedLane, limits: &Limits) -> Result<()> {
+        if self.lanes.len() >= limits.tracks {
+            return Err(Error::new(ErrorKind::LimitReached, OPERATION).with_detail(format!(
+                "`Limits::tracks` allows {} streams at once, so drop the tracks that are not in use",
+                limits.tracks
+            )));
+        }
+        let place = self.lanes.partition_point(|other| other.id < lane.id);
+        self.lanes.insert(place, Arc::clone(lane));
+        self.most_lanes = self.most_lanes.max(self.lanes.len());
+        Ok(())
+    }
+
+    pub(super) fn lane(&self, id: LaneId) -> Option<SharedLane> {
+        let place = self.lanes.binary_search_by_key(&id, |lane| lane.id).ok()?;
+        Some(Arc::clone(&self.lanes[place]))
+    }
+
+    /// The lanes that no track or watch holds any more.
+    pub(super) fn unused_lanes(&self) -> Vec<SharedLane> {
+        let unused = self.lanes.iter().filter(|it| Arc::strong_count(it) == 1);
+        unused.cloned().collect()
+    }
+
+    /// Removes the unused lanes that are empty, for the caller to drop once it holds no lock.
+    pub(super) fn take_finished_lanes(&mut self) -> Vec<SharedLane> {
+        let is_finished = |lane: &mut SharedLane| {
+            // Nobody else has the lane, so its lock is free.
+            let is_unused = Arc::strong_count(lane) == 1;
+            let counts = is_unused.then(|| lane.with(|lane| lane.final_counts()));
+            counts.flatten().map(|it| self.settled += it).is_some()
+        };
+        self.lanes.extract_if(.., is_finished).collect()
+    }
+
+    /// Counts a span for which there was no lane.
     pub(super) fn count_dropped(&mut self, series: &Series) {
-        series.lost.increment();
+        series.count_refused();
         self.settled.begun += 1;
         self.settled.dropped += 1;
     }
 
+    /// The counts of all spans but those of the present lanes.
     pub(super) fn counts(&self) -> Counts {
-        let mut counts = self.settled;
-        for lane in &self.lanes {
-            counts += lane.counts();
-        }
-        for series in &self.series {
-            let sampled_out = series.sampled_out.get();
-            counts.begun += sampled_out;
-            counts.sampled_out += sampled_out;
-        }
-        counts
-    }
-
-    pub(super) fn last_error(&self) -> Option<Error> {
-        let mut last = self.settled_error.clone();
-        for lane in &self.lanes {
-            lane.visit(|lane| keep_later(&mut last, lane.last_error()));
-        }
-        last.map(|(_, error)| error)
-    }
-
-    /// Adds or removes one pause. Taking each lane's lock waits out any driver call under way.
-    pub(super) fn change_pauses(&mut self, change: isize) {
-        self.pauses = self.pauses.saturating_add_signed(change);
-        for lane in &self.lanes {
-            lane.lock().paused = self.pauses > 0;
+        let sampled_out = self.series.iter().map(|it| it.sampled_out.get()).sum();
+        Counts {
+            begun: self.settled.begun + sampled_out,
+            sampled_out,
+            ..self.settled
         }
     }
-
-    /// Has the next marker on any lane ring `doorbell`. Returns whether all lanes are idle.
-    pub(super) fn ring_on_work(&self, doorbell: &Doorbell) -> bool {
-        self.sleepers.add(doorbell);
-        let arm_if_idle = |lane: &mut Lane| {
-            lane.sleepers = lane.is_idle().then(|| Arc::clone(&self.sleepers));
-            lane.is_idle()
-        };
-        let mut lanes = self.lanes.iter();
-        lanes.all(|lane| lane.visit(arm_if_idle) == Some(true))
-    }
-}
-
-fn keep_later(kept: &mut Option<(Timestamp, Error)>, other: Option<&(Timestamp, Error)>) {
-    if other.map(|other| other.0) > kept.as_ref().map(|kept| kept.0) {
-        *kept = other.cloned();
-    }
-}
-
-fn check_room(used: usize, limits: &Limits, what: &str) -> Result<()> {
-    if used < limits.tracks {
-        return Ok(());
-    }
-    Err(Error::new(ErrorKind::LimitReached, OPERATION)
-        .with_detail(format!("`Limits::tracks` allows {} {what}", limits.tracks)))
 }

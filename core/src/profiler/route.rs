@@ -1,12 +1,13 @@
 //! Leads from a track to the lane of the stream that its handle names on the calling thread.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::Shared;
+use super::lane::LaneId;
 use super::lane_lock::SharedLane;
-use super::pending::Slot;
-use super::{Shared, SpanId};
 use crate::backend::{Result, Stream};
 use crate::clock::Clock;
 
@@ -29,8 +30,8 @@ pub(super) struct PerThread {
 
 impl Route {
     pub(super) fn new<S: Stream + Clone>(shared: &Shared, stream: &S) -> Result<Self> {
-        let mut registry = shared.registry.lock();
-        let clock = registry.clock_of(stream.domain())?;
+        let domain = stream.domain();
+        let clock = shared.registry.lock().clock_of(domain)?;
         let stream = stream.clone();
         Ok(if stream.is_per_thread() {
             Self::PerThread(PerThread {
@@ -39,44 +40,50 @@ impl Route {
                 lanes: Mutex::default(),
             })
         } else {
-            Self::Fixed(registry.add_lane(&clock, Box::new(stream), &shared.limits)?)
+            Self::Fixed(shared.add_lane(&clock, Box::new(stream))?)
         })
+    }
+
+    /// The calling thread's lane; `None` past the limit on streams, or if the thread is exiting.
+    pub(super) fn lane_here(&self, shared: &Shared) -> Option<Cow<'_, SharedLane>> {
+        match self {
+            Self::Fixed(lane) => Some(Cow::Borrowed(lane)),
+            Self::PerThread(lanes) => lanes.find().or_else(|| lanes.add(shared)).map(Cow::Owned),
+        }
+    }
+
+    /// The lane of an open span, and whether it is the calling thread's; `None` in a forked child.
+    pub(super) fn lane_of(
+        &self,
+        shared: &Shared,
+        id: LaneId,
+    ) -> Option<(Cow<'_, SharedLane>, bool)> {
+        match self {
+            _ if shared.is_inherited() => None,
+            Self::Fixed(lane) => Some((Cow::Borrowed(lane), true)),
+            Self::PerThread(lanes) => match lanes.find().filter(|lane| lane.id == id) {
+                Some(lane) => Some((Cow::Owned(lane), true)),
+                None => Some((Cow::Owned(shared.registry.lock().lane(id)?), false)),
+            },
+        }
     }
 }
 
 impl PerThread {
-    /// The calling thread's lane; `None` past the limit on streams, or if the thread is exiting.
-    pub(super) fn lane_here(&self, shared: &Shared) -> Option<SharedLane> {
-        self.known_lane_here().or_else(|| {
-            let thread = THIS_THREAD.try_with(Arc::downgrade).ok()?;
-            let mut lanes = self.lanes.lock();
-            // A token may outlive the thread that began it.
-            lanes
-                .retain(|(thread, lane)| thread.strong_count() > 0 || lane.lock().has_open_spans());
-            let mut registry = shared.registry.lock();
-            let lane = registry
-                .add_lane(&self.clock, (self.stream)(), &shared.limits)
-                .ok()?;
-            lanes.push((thread, Arc::clone(&lane)));
-            Some(lane)
-        })
-    }
-
-    fn known_lane_here(&self) -> Option<SharedLane> {
+    fn find(&self) -> Option<SharedLane> {
         let here = THIS_THREAD.try_with(Arc::as_ptr).ok()?;
         let lanes = self.lanes.lock();
         let (_, lane) = lanes.iter().find(|(thread, _)| thread.as_ptr() == here)?;
         Some(Arc::clone(lane))
     }
 
-    /// The lane of an open span, and whether that is the calling thread's.
-    pub(super) fn lane_of(&self, slot: Slot, id: SpanId) -> Option<(SharedLane, bool)> {
-        let holds = |lane: &SharedLane| lane.lock().holds(slot, id);
-        if let Some(lane) = self.known_lane_here().filter(holds) {
-            return Some((lane, true));
-        }
-        let lanes = self.lanes.lock();
-        let (_, lane) = lanes.iter().find(|(_, lane)| holds(lane))?;
-        Some((Arc::clone(lane), false))
+    fn add(&self, shared: &Shared) -> Option<SharedLane> {
+        let thread = THIS_THREAD.try_with(Arc::downgrade).ok()?;
+        let mut lanes = self.lanes.lock();
+        lanes.retain(|(thread, _)| thread.strong_count() > 0);
+        drop(lanes);
+        let lane = shared.add_lane(&self.clock, (self.stream)()).ok()?;
+        self.lanes.lock().push((thread, Arc::clone(&lane)));
+        Some(lane)
     }
 }

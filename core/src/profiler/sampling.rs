@@ -1,17 +1,30 @@
 //! Decides which spans are timed.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::fmt;
+use std::str::FromStr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::budget::Budget;
-use crate::backend::{Error, ErrorKind, Result, Timestamp};
+use super::Shared;
+use super::budget::{self, Budget};
+use super::labels::Series;
+use crate::backend::{Error, ErrorKind, Result};
 
 /// Which spans a profiler times.
 ///
-/// The choice is random, so that periodic work is not aliased, and is made once for each tree of
-/// nested spans. A timed span's [weight](super::Record::weight) is one over its chance.
+/// The choice is random, so that periodic work is not aliased. A timed span's
+/// [weight](super::Record::weight) is one over its chance. The setting also parses from text:
+///
+/// ```
+/// # use gputick_core::Sampling;
+/// assert_eq!("off".parse(), Ok(Sampling::Off));
+/// assert_eq!("all".parse(), Ok(Sampling::All));
+/// assert_eq!("rate:0.05".parse(), Ok(Sampling::Rate(0.05)));
+/// assert_eq!("budget:1%".parse(), Ok(Sampling::Budget(0.01)));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sampling {
     /// None, and none are counted. A guard costs one branch.
@@ -19,26 +32,109 @@ pub enum Sampling {
     /// All.
     #[default]
     All,
-    /// Each with this chance, which is above 0 and at most 1.
+    /// Each tree of nested spans with this chance, which is above 0 and at most 1.
     Rate(f64),
     /// As many as fit in this share of the time, which is above 0 and at most 1: `0.01` slows the
-    /// program by at most 1%. The profiler measures what a marker costs, and follows the load.
+    /// program by at most 1%. Long spans come first, and the rest is split evenly among the labels.
     Budget(f64),
+}
+
+impl FromStr for Sampling {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let misspelt = || {
+            invalid(format!(
+                "{text:?} is not off, all, rate:SHARE or budget:SHARE, where a share is like 0.05 or 5%"
+            ))
+        };
+        let share = |share: &str| {
+            let (number, parts) = share
+                .strip_suffix('%')
+                .map_or((share, 1.0), |it| (it, 100.0));
+            checked_share(number.trim().parse::<f64>().map_err(|_| misspelt())? / parts)
+        };
+        let lowercase = text.trim().to_ascii_lowercase();
+        match lowercase.split_once(':') {
+            None if lowercase == "off" => Ok(Self::Off),
+            None if lowercase == "all" => Ok(Self::All),
+            Some(("rate", rate)) => share(rate).map(Self::Rate),
+            Some(("budget", budget)) => share(budget).map(Self::Budget),
+            _ => Err(misspelt()),
+        }
+    }
+}
+
+/// Writes the text that parses back to the same setting.
+impl fmt::Display for Sampling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Off => f.write_str("off"),
+            Self::All => f.write_str("all"),
+            Self::Rate(rate) => write!(f, "rate:{rate}"),
+            Self::Budget(share) => write!(f, "budget:{share}"),
+        }
+    }
 }
 
 /// The smallest chance that the 32-bit draw gives to within 0.1%.
 pub(super) const MIN_CHANCE: f64 = 1e-6;
+/// One in this many of a label's sampled-out trees looks whether the budget is due a new plan.
+const LOOK_EVERY: u64 = 16;
+
+/// A chance as a share of `u32::MAX`, to compare with a draw.
+pub(super) fn threshold_of(chance: f64) -> u32 {
+    (chance * f64::from(u32::MAX)) as u32
+}
+
+/// The one random number of a tree of spans. A span is timed if that is below its threshold, which
+/// is never above its parent's, so a timed span has a timed parent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Draw {
+    number: u32,
+    highest_threshold: u32,
+}
+
+/// A track's random numbers. Threads that race on it may draw the same one, which biases nothing.
+pub(super) struct Dice(AtomicU64);
+
+impl Dice {
+    fn roll(&self) -> u32 {
+        let mut rng = fastrand::Rng::with_seed(self.0.load(Relaxed));
+        let number = rng.u32(..u32::MAX);
+        self.0.store(rng.get_seed(), Relaxed);
+        number
+    }
+}
 
 /// A profiler's sampling setting. The atomics are independent values, and order nothing.
-#[derive(Default)]
 pub(super) struct Sampler {
-    /// The chance of being timed, as a share of `u32::MAX`. Zero is off.
+    /// The threshold of a new tree. Zero is off.
     threshold: AtomicU32,
-    budgeted: AtomicBool,
+    seeds: Mutex<fastrand::Rng>,
+    is_budgeted: AtomicBool,
     budget: Mutex<Option<Budget>>,
+    /// The budget is planned anew at this time, or once this many nanoseconds have been spent.
+    next_plan: AtomicU64,
+    credit: AtomicI64,
 }
 
 impl Sampler {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            threshold: AtomicU32::new(0),
+            seeds: Mutex::new(fastrand::Rng::with_seed(seed)),
+            is_budgeted: AtomicBool::new(false),
+            budget: Mutex::default(),
+            next_plan: AtomicU64::new(0),
+            credit: AtomicI64::new(0),
+        }
+    }
+
+    pub(super) fn new_dice(&self) -> Dice {
+        Dice(self.seeds.lock().u64(..).into())
+    }
+
     pub(super) fn set(&self, sampling: Sampling) -> Result<()> {
         let (chance, budget) = match sampling {
             Sampling::Off => (0.0, None),
@@ -47,56 +143,96 @@ impl Sampler {
             Sampling::Budget(share) => (1.0, Some(Budget::new(checked_share(share)?))),
         };
         let mut current = self.budget.lock();
-        self.budgeted.store(budget.is_some(), Ordering::Relaxed);
+        self.is_budgeted.store(budget.is_some(), Relaxed);
+        self.next_plan.store(0, Relaxed);
+        self.threshold.store(threshold_of(chance), Relaxed);
         *current = budget;
-        self.set_chance(chance);
         Ok(())
-    }
-
-    fn set_chance(&self, chance: f64) {
-        let threshold = (chance * f64::from(u32::MAX)) as u32;
-        self.threshold.store(threshold, Ordering::Relaxed);
     }
 
     #[inline]
     pub(super) fn is_off(&self) -> bool {
-        self.threshold.load(Ordering::Relaxed) == 0
+        self.threshold.load(Relaxed) == 0
     }
 
-    /// The weight of a new tree of spans, or zero if it is sampled out.
-    ///
-    /// Threads that race on `dice` may draw the same number, which biases nothing.
-    #[inline]
-    pub(super) fn draw(&self, dice: &AtomicU64) -> f32 {
-        let threshold = self.threshold.load(Ordering::Relaxed);
-        if threshold == u32::MAX {
-            return 1.0;
-        }
-        let mut rng = fastrand::Rng::with_seed(dice.load(Ordering::Relaxed));
-        let drawn = rng.u32(..);
-        dice.store(rng.get_seed(), Ordering::Relaxed);
-        if drawn < threshold {
-            u32::MAX as f32 / threshold as f32
-        } else {
-            0.0
-        }
-    }
-
-    #[inline]
     pub(super) fn is_budgeted(&self) -> bool {
-        self.budgeted.load(Ordering::Relaxed)
+        self.is_budgeted.load(Relaxed)
     }
 
     /// Whether a budget is leaving spans out.
     pub(super) fn is_throttled(&self) -> bool {
-        self.is_budgeted() && self.threshold.load(Ordering::Relaxed) < u32::MAX
+        self.budget
+            .lock()
+            .as_ref()
+            .is_some_and(Budget::is_throttled)
     }
 
-    /// Charges the budget for a timed span of `weight`, whose markers cost `marker_cost` each. A
-    /// weight of zero only lets time pass.
-    pub(super) fn charge(&self, now: Timestamp, weight: f32, marker_cost: Duration) {
-        if let Some(budget) = &mut *self.budget.lock() {
-            self.set_chance(budget.charge(now, f64::from(weight), marker_cost));
+    /// Decides on a span of `series` in `tree`, or in a new one. Returns the draw for its children,
+    /// and its weight if it is to be timed. If not, it is counted as sampled out.
+    pub(super) fn choose(
+        &self,
+        shared: &Shared,
+        series: &Series,
+        tree: Option<Draw>,
+        dice: &Dice,
+    ) -> (Draw, Option<f32>) {
+        let mut draw = tree.unwrap_or_else(|| Draw {
+            number: dice.roll(),
+            highest_threshold: self.threshold.load(Relaxed),
+        });
+        let is_budgeted = self.is_budgeted();
+        if is_budgeted {
+            let own = series.threshold.load(Relaxed);
+            let parents = if series.is_always_timed {
+                own
+            } else {
+                draw.highest_threshold
+            };
+            draw.highest_threshold = own.min(parents);
+        }
+        let threshold = if series.is_always_timed {
+            u32::MAX
+        } else {
+            draw.highest_threshold
+        };
+        let weight = (draw.number < threshold).then(|| u32::MAX as f32 / threshold as f32);
+        if weight.is_none() {
+            series.sampled_out.increment();
+        }
+
+        // Chances that changed within a tree because it was timed would bias its weights.
+        if is_budgeted
+            && tree.is_none()
+            && (weight.is_some() || series.sampled_out.get().is_multiple_of(LOOK_EVERY))
+        {
+            budget::note_root(series);
+            self.replan_if_due(shared);
+        }
+        (draw, weight)
+    }
+
+    /// Charges the budget for a timed span of `series`.
+    pub(super) fn charge(&self, series: &Series, cost: Duration) {
+        let nanos = cost.as_nanos() as u64;
+        series.cost.store(nanos, Relaxed);
+        self.credit.fetch_sub(nanos as i64, Relaxed);
+    }
+
+    /// Gives each label a new chance under a budget, if enough has been spent or time has passed.
+    pub(super) fn replan_if_due(&self, shared: &Shared) {
+        if !self.is_budgeted() || shared.is_inherited() {
+            return;
+        }
+        let now = shared.host().now();
+        if (now.as_nanos() >= self.next_plan.load(Relaxed) || self.credit.load(Relaxed) < 0)
+            && let Some(mut budget) = self.budget.try_lock()
+            && let Some(budget) = &mut *budget
+        {
+            budget.follow(&shared.registry.lock().series);
+            let lasts = budget.plan(now);
+            self.next_plan.store((now + lasts).as_nanos(), Relaxed);
+            self.credit
+                .store(budget.allowance(lasts).as_nanos() as i64, Relaxed);
         }
     }
 }
@@ -105,7 +241,12 @@ fn checked_share(share: f64) -> Result<f64> {
     if (MIN_CHANCE..=1.0).contains(&share) {
         Ok(share)
     } else {
-        Err(Error::new(ErrorKind::InvalidArgument, "set sampling")
-            .with_detail(format!("{share} is not between {MIN_CHANCE} and 1")))
+        Err(invalid(format!(
+            "{share} is not between {MIN_CHANCE} and 1"
+        )))
     }
+}
+
+fn invalid(detail: String) -> Error {
+    Error::new(ErrorKind::InvalidArgument, "set sampling").with_detail(detail)
 }

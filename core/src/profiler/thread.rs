@@ -9,7 +9,6 @@ pub struct HostThread {
 
 impl HostThread {
     /// The calling thread.
-    #[inline]
     pub fn current() -> Self {
         thread_local!(static CURRENT: HostThread = HostThread::identify());
         CURRENT.with(|thread| *thread)

@@ -1,22 +1,23 @@
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
-use super::labels::Series;
-use super::lane::NewSpan;
-use super::lane_lock::SharedLane;
-use super::open::Open;
+use super::labels::{Label, Name};
+use super::lane::{Ending, Lane, NewSpan};
+use super::open::{Kinship, Open, Timed};
 use super::record::Attachments;
 use super::registry::NamedTrack;
 use super::route::Route;
-use super::{Shared, Span, SpanId, SpanToken, nesting};
+use super::sampling::Dice;
+use super::stats::PathId;
+use super::value::Values;
+use super::{Parent, Profiler, Shared, Span, SpanToken, Value, nesting};
 use crate::backend::{DeviceInfo, ErrorKind, Result, Stream};
 
 /// What a [`Track`] is called, and where it is.
 #[derive(Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TrackInfo {
-    /// Its place among its profiler's tracks, counted from zero.
+    /// The place of its statistics among those of its profiler's tracks, counted from zero.
     pub index: usize,
     /// The name that it was given.
     pub name: Box<str>,
@@ -24,37 +25,45 @@ pub struct TrackInfo {
     pub device: DeviceInfo,
 }
 
-/// A stream that is being profiled, from [`Profiler::track`](super::Profiler::track).
+/// A stream that is being profiled, from [`Profiler::track`]. [`Profiler`] has an example.
 ///
 /// Beginning and ending a span cannot fail and never waits for the device. What goes wrong is
-/// [counted](super::Profiler::counts). Clones are cheap, and any thread may use one.
+/// [counted](Profiler::counts). Clones are cheap, and any thread may use one.
 #[derive(Clone)]
 pub struct Track(pub(super) Arc<TrackState>);
 
 impl Track {
     pub(super) fn new<S: Stream + Clone>(
-        shared: &Arc<Shared>,
+        profiler: &Profiler,
         name: &str,
         stream: &S,
     ) -> Result<Self> {
+        let shared = &*profiler.shared;
         let route = Route::new(shared, stream)?;
-        let named = shared
-            .registry
-            .lock()
-            .track(name, stream.domain(), &shared.limits)?;
+        let device = stream.domain().device();
+        let named = shared.registry.lock().track(name, device, &shared.limits);
+        let info = if *named.info.name == *name {
+            Arc::clone(&named.info)
+        } else {
+            Arc::new(TrackInfo {
+                index: named.info.index,
+                name: name.into(),
+                device: device.clone(),
+            })
+        };
         Ok(Self(Arc::new(TrackState {
-            shared: Arc::clone(shared),
-            named,
             route,
-            dice: AtomicU64::new(shared.seeds.lock().u64(..)),
+            info,
+            named,
+            dice: shared.sampler.new_dice(),
+            profiler: profiler.clone(),
         })))
     }
 
     /// Begins a span, which covers what is enqueued on the stream until the guard is dropped.
     ///
     /// Until then, the profiler's spans that begin on this thread are nested in it.
-    #[allow(clippy::inline_always, reason = "a literal label folds away")]
-    #[inline(always)]
+    #[inline]
     pub fn span(&self, label: &str) -> Span<'_> {
         Span::begin(&self.0, label)
     }
@@ -63,23 +72,31 @@ impl Track {
     ///
     /// It is nested in any guard that is open on this thread, but only its own
     /// [children](SpanToken::child) are nested in it.
-    #[inline]
     pub fn start(&self, label: &str) -> SpanToken {
-        SpanToken::begin(&self.0, label, self.0.innermost())
+        SpanToken::begin(&self.0, label, self.0.parent_here())
+    }
+
+    /// As [`start`](Self::start), but nested in `parent` or in nothing, whatever guards are open.
+    /// Another profiler's span is no parent.
+    pub fn start_under(&self, parent: Option<Parent>, label: &str) -> SpanToken {
+        let parent = parent.filter(|parent| parent.profiler == self.0.shared().id);
+        SpanToken::begin(&self.0, label, parent)
     }
 
     /// Notes when the stream gets to this point, with one marker.
-    #[inline]
     pub fn timestamp(&self, label: &str) {
-        if !self.0.is_off() {
-            self.0
-                .begin(label, self.0.innermost(), None, Shape::Timestamp);
-        }
+        let parent = self.0.parent_here();
+        self.0.begin(label, parent, None, Shape::Timestamp);
+    }
+
+    /// Whether sampling is [off](super::Sampling::Off), so that spans do nothing.
+    pub fn is_off(&self) -> bool {
+        self.0.is_off()
     }
 
     /// The track's name and device.
     pub fn info(&self) -> &TrackInfo {
-        &self.0.named.info
+        &self.0.info
     }
 }
 
@@ -97,166 +114,154 @@ pub(super) enum Shape {
 }
 
 pub(super) struct TrackState {
-    pub(super) shared: Arc<Shared>,
+    pub(super) route: Route,
+    info: Arc<TrackInfo>,
+    /// Where its statistics go, which past the limit on names is under another name.
     named: Arc<NamedTrack>,
-    route: Route,
-    /// The state of the random numbers for sampling.
-    dice: AtomicU64,
+    dice: Dice,
+    pub(super) profiler: Profiler,
 }
 
 impl TrackState {
-    /// Tells this profiler's guards from others' on a thread.
     #[inline]
-    pub(super) fn profiler_key(&self) -> usize {
-        Arc::as_ptr(&self.shared).addr()
+    pub(super) fn shared(&self) -> &Shared {
+        &self.profiler.shared
     }
 
     #[inline]
     pub(super) fn is_off(&self) -> bool {
-        self.shared.sampler.is_off()
+        self.shared().sampler.is_off()
     }
 
-    /// The guard that a span is nested in if it begins now.
-    #[inline]
-    pub(super) fn innermost(&self) -> Option<Open> {
-        nesting::innermost(self.profiler_key())
+    /// The guard that a token or a timestamp is nested in if it begins now.
+    pub(super) fn parent_here(&self) -> Option<Parent> {
+        nesting::count_span();
+        nesting::innermost(self.shared().id).map(|(parent, _)| parent)
     }
 
     /// Ends `previous` and begins a span on the same marker, unless the profiler is off.
-    #[allow(clippy::inline_always, reason = "a sampled-out span is little else")]
-    #[inline(always)]
     pub(super) fn begin(
         &self,
         label: &str,
-        parent: Option<Open>,
-        previous: Option<Open>,
+        parent: Option<Parent>,
+        mut previous: Option<Ending>,
         shape: Shape,
     ) -> Option<Open> {
-        let mut untimed = None;
-        if !self.is_off() {
-            let weight = match parent {
-                Some(parent) => parent.weight(),
-                None => self.shared.sampler.draw(&self.dice),
-            };
-            match self
-                .named
-                .labels
-                .get(label)
-                .or_else(|| self.add_series(label))
-            {
-                Some(series) if weight > 0.0 => {
-                    return Some(self.time(
-                        series,
-                        parent.and_then(|parent| parent.id),
-                        weight,
-                        previous,
-                        shape,
-                    ));
-                }
-                Some(series) => series.sampled_out.increment(),
-                None => {}
-            }
-            untimed = Some(Open::untimed(weight));
-        }
+        let label = (!self.is_off()).then(|| self.label(label)).flatten();
+        let open = label.map(|label| {
+            let (shared, series) = (self.shared(), label.series);
+            let whole = parent.filter(|parent| parent.kinship == Kinship::Whole);
+            let tree = whole.map(|parent| parent.open.draw);
+            let (draw, weight) = shared.sampler.choose(shared, series, tree, &self.dice);
+            let timed = weight
+                .and_then(|weight| self.begin_timed(label, parent, weight, previous.take(), shape));
+            let path = path_of(parent).child(series);
+            Open { timed, draw, path }
+        });
         if let Some(previous) = previous {
-            self.end(previous, None);
+            self.end(previous);
         }
-        untimed
+        open
     }
 
-    #[cold]
-    fn add_series(&self, label: &str) -> Option<&Arc<Series>> {
-        let mut registry = self.shared.lock(&self.shared.registry)?;
-        registry.series(&self.named, label, &self.shared.limits)
+    /// The label with the row that it is counted in. There is none in a forked child.
+    pub(super) fn label<'a>(&'a self, text: &'a str) -> Option<Label<'a>> {
+        let series = self.named.labels.get(text).or_else(|| {
+            let shared = self.shared();
+            let mut registry = shared.lock(&shared.registry)?;
+            Some(registry.series(&self.named, text, &shared.limits))
+        })?;
+        Some(Label { text, series })
     }
 
-    #[inline(never)]
-    fn time(
+    /// The name for a record of `label`, where that is not the name of its row.
+    pub(super) fn own_name(&self, label: Label<'_>) -> Option<Arc<Name>> {
+        let row = &label.series.name;
+        let has_row = *row.label == *label.text && Arc::ptr_eq(&row.track, &self.info);
+        (!has_row).then(|| Arc::new(Name::cut(label.text, &self.info, &self.shared().limits)))
+    }
+
+    fn begin_timed(
         &self,
-        series: &Arc<Series>,
-        parent: Option<SpanId>,
+        label: Label<'_>,
+        parent: Option<Parent>,
         weight: f32,
-        previous: Option<Open>,
+        mut follows: Option<Ending>,
         shape: Shape,
-    ) -> Open {
-        let shared = &*self.shared;
+    ) -> Option<Timed> {
+        let shared = self.shared();
         if shared.is_inherited() {
-            return Open::untimed(weight);
+            return None;
         }
-        let mut previous = previous.filter(|previous| previous.id.is_some());
-        let thread_lane;
-        let lane = match &self.route {
-            Route::Fixed(lane) => Some(lane),
-            Route::PerThread(lanes) => {
-                if let Some(strayed) =
-                    previous.take_if(|&mut span| self.with_lane(span, |_, here| here) != Some(true))
-                {
-                    self.end(strayed, None);
-                }
-                thread_lane = lanes.lane_here(shared);
-                thread_lane.as_ref()
-            }
+        let lane = self.route.lane_here(shared);
+        let lane_id = lane.as_ref().map(|lane| lane.id);
+        if let Some(strayed) = follows.take_if(|ending| Some(ending.span.lane) != lane_id) {
+            self.end(strayed);
+        }
+        let Some(lane) = lane else {
+            shared.registry.lock().count_dropped(label.series);
+            return None;
         };
 
-        let begun = if let Some(lane) = lane {
-            let mut span = NewSpan {
-                series,
-                parent,
-                weight,
-                attachments: (!shared.hooks.is_empty()).then(|| self.run_hooks()),
-                is_timestamp: shape == Shape::Timestamp,
-                follows: previous.map(Open::slot),
-            };
-            lane.lock().begin(&mut span, shared)
-        } else {
-            shared.registry.lock().count_dropped(series);
-            None
+        let certain = parent.filter(|parent| parent.kinship != Kinship::Doubtful);
+        let certain = certain.and_then(|parent| parent.open.timed);
+        let elsewhere = certain.filter(|parent| parent.lane != lane.id);
+        let mut span = NewSpan {
+            series: label.series,
+            own_name: self.own_name(label),
+            parent: parent.and_then(|parent| Some(parent.open.timed?.id)),
+            parent_here: certain.filter(|parent| parent.lane == lane.id),
+            parent_path: path_of(parent),
+            inherited: elsewhere.and_then(|parent| self.values_of(parent)),
+            weight,
+            attachments: self.run_hooks(),
+            is_timestamp: shape == Shape::Timestamp,
+            follows,
         };
-        begun.map_or(Open::untimed(weight), |(slot, id)| {
-            Open::timed(id, slot, weight)
-        })
+        lane.with(|lane| lane.begin(&mut span, shared))
     }
 
-    #[cold]
-    fn run_hooks(&self) -> Attachments {
-        self.shared.hooks.iter().filter_map(|hook| hook()).collect()
+    /// The values that a child inherits from `parent`, which is on another stream.
+    fn values_of(&self, parent: Timed) -> Option<Values> {
+        let lane = self.shared().registry.lock().lane(parent.lane)?;
+        lane.visit(|lane| lane.values_for_child(parent))?
     }
 
-    /// Ends a span with a marker, or else for the reason in `give_up`.
-    #[inline]
-    pub(super) fn end(&self, span: Open, give_up: Option<ErrorKind>) {
-        if span.id.is_some() {
-            self.end_timed(span, give_up);
-        }
+    pub(super) fn run_hooks(&self) -> Option<Attachments> {
+        let hooks = &self.shared().hooks;
+        (!hooks.is_empty()).then(|| hooks.iter().filter_map(|hook| hook()).collect())
     }
 
-    #[inline(never)]
-    fn end_timed(&self, span: Open, give_up: Option<ErrorKind>) {
-        self.with_lane(span, |lane, here| {
-            lane.lock().end(
-                span.slot(),
-                give_up.or((!here).then_some(ErrorKind::WrongThread)),
-            );
+    /// Runs `action` on a timed span's lane. It is told the reason why no marker can be recorded
+    /// from this thread, if there is one. In a forked child this does nothing.
+    pub(super) fn with_lane<T>(
+        &self,
+        span: Timed,
+        action: impl FnOnce(&mut Lane, Option<ErrorKind>) -> T,
+    ) -> Option<T> {
+        let (lane, is_here) = self.route.lane_of(self.shared(), span.lane)?;
+        Some(lane.with(|lane| action(lane, (!is_here).then_some(ErrorKind::WrongThread))))
+    }
+
+    pub(super) fn end(&self, ending: Ending) {
+        self.with_lane(ending.span, |lane, obstacle| {
+            lane.end(ending, obstacle, self.shared());
         });
     }
 
-    /// Gives `action` a timed span's lane, and whether the track's handle names that stream on the
-    /// calling thread. In a forked child it does nothing.
-    #[inline]
-    pub(super) fn with_lane<T>(
-        &self,
-        span: Open,
-        action: impl FnOnce(&SharedLane, bool) -> T,
-    ) -> Option<T> {
-        let id = span.id.filter(|_| !self.shared.is_inherited())?;
-        let found;
-        let (lane, here) = match &self.route {
-            Route::Fixed(lane) => (lane, true),
-            Route::PerThread(lanes) => {
-                found = lanes.lane_of(span.slot(), id)?;
-                (&found.0, found.1)
-            }
-        };
-        Some(action(lane, here))
+    pub(super) fn abandon(&self, ending: Ending) {
+        self.with_lane(ending.span, |lane, _| {
+            lane.end(ending, Some(ErrorKind::Abandoned), self.shared());
+        });
     }
+
+    pub(super) fn set(&self, span: Timed, key: &'static str, value: Value) {
+        self.with_lane(span, |lane, _| lane.set_value(span.slot, key, value));
+    }
+}
+
+/// The path that a child of `parent` continues.
+pub(super) fn path_of(parent: Option<Parent>) -> PathId {
+    let certain = parent.filter(|parent| parent.kinship != Kinship::Doubtful);
+    certain.map_or(PathId::ROOT, |parent| parent.open.path)
 }

@@ -1,10 +1,6 @@
-use std::sync::Arc;
-
-use super::labels::Series;
-use super::lane_lock::SharedLane;
-use super::pending::{PendingSpan, Stage};
-use super::{SpanId, TrackInfo};
+use super::{Record, Shared, SpanId, TrackInfo, Value};
 use crate::backend::Timestamp;
+use crate::recorder::{Placement, Timing};
 
 /// What the device has not finished, from [`Profiler::unfinished`](super::Profiler::unfinished).
 #[derive(Clone, Debug, Default)]
@@ -18,18 +14,18 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
-    pub(super) fn on(lanes: &[SharedLane], limit: usize) -> Self {
-        let mut found = Self::default();
-        for lane in lanes {
-            lane.catch_up();
-            let visited = lane.visit(|lane| found.spans.extend(lane.unfinished()));
-            found.blocked_streams += usize::from(visited.is_none());
+    pub(super) fn of(shared: &Shared, limit: usize) -> Self {
+        let (mut spans, mut blocked_streams) = (Vec::new(), 0);
+        shared.for_each_lane(0, |lane| {
+            let visited = lane.visit(|lane| spans.extend(lane.unfinished(limit)));
+            blocked_streams += usize::from(visited.is_none());
+        });
+        spans.sort_unstable_by_key(|span| (span.submit, span.id));
+        spans.truncate(limit);
+        Self {
+            spans,
+            blocked_streams,
         }
-        found
-            .spans
-            .sort_unstable_by_key(|span| (span.submit, span.id));
-        found.spans.truncate(limit);
-        found
     }
 }
 
@@ -46,27 +42,51 @@ pub struct UnfinishedSpan {
     pub start: Option<Timestamp>,
     /// Whether the host has ended it. If not, it may be the host that is stuck.
     pub ended: bool,
-    series: Arc<Series>,
+    record: Record,
 }
 
 impl UnfinishedSpan {
-    pub(super) fn of(span: &PendingSpan) -> Self {
+    /// `record` has its submit time, and no other yet.
+    pub(super) fn new(record: &Record, start: Option<Timestamp>, ended: bool) -> Self {
         Self {
-            id: span.record.id,
-            submit: span.record.timing.submit,
-            start: span.no_start.is_none().then_some(span.start.time),
-            ended: span.stage == Stage::Ended,
-            series: Arc::clone(&span.record.series),
+            id: record.id,
+            submit: record.timing.submit,
+            start,
+            ended,
+            record: record.without_attachments(),
         }
     }
 
     /// The label that it was begun with.
     pub fn label(&self) -> &str {
-        &self.series.label
+        self.record.label()
     }
 
     /// The track that it is on.
     pub fn track(&self) -> &TrackInfo {
-        &self.series.track
+        self.record.track()
+    }
+
+    /// The values that have been set on it.
+    pub fn values(&self) -> &[(&'static str, Value)] {
+        self.record.values()
+    }
+
+    /// A record that shows the span in a trace, as lasting until `now`.
+    pub(super) fn until(self, now: Timestamp) -> Record {
+        let start = self.start.unwrap_or(self.submit);
+        let end = now.max(start);
+        let [from, to] = [start, end].map(|time| Placement::on_host(time, None));
+        let mut record = self.record;
+        record.timing = Timing::new(self.submit, from, to, record.timing.shared_start);
+        record.proven_since = end;
+        record.values.set("unfinished", true.into());
+        if self.start.is_none() {
+            record.values.set("started", false.into());
+        }
+        if !self.ended {
+            record.host_end = end;
+        }
+        record
     }
 }

@@ -1,17 +1,24 @@
-//! Statistics by device, track and label.
+//! Statistics by device, track and label, and by path.
 
+mod cover;
+mod distribution;
+mod paths;
 mod snapshot;
+mod table;
 mod tally;
 mod union;
 
 use std::sync::Arc;
 
-pub use self::snapshot::{Basis, Figure, Quantiles, Row, Snapshot};
+use self::cover::{Cover, Covered, Reported};
+pub(super) use self::paths::PathId;
+use self::paths::Paths;
+pub use self::snapshot::{Basis, Figure, PathRow, Quantiles, Row, Snapshot};
 use self::tally::Tally;
 use self::union::Union;
 use super::labels::Series;
-use super::{Counts, Record, TrackInfo};
-use crate::backend::{DeviceInfo, Timestamp};
+use super::{Counts, Record, TrackInfo, budget};
+use crate::backend::Timestamp;
 
 /// How many separate busy stretches may be in doubt, because a span that could overlap them is
 /// still pending. A device's come from many streams, so it needs the most room.
@@ -26,48 +33,41 @@ pub(super) enum Period {
     SinceLast,
 }
 
-/// Busy time, and what it was at the last [`Period::SinceLast`].
-struct Busy {
-    union: Union,
-    reported: u64,
-}
-
-impl Busy {
-    fn new(stretches: usize) -> Self {
-        Self {
-            union: Union::new(stretches),
-            reported: 0,
-        }
-    }
-
-    fn report(&mut self, period: Period, horizon: Timestamp) -> (u64, bool) {
-        let (mut nanos, exact) = self.union.length(horizon);
-        if period == Period::SinceLast {
-            nanos = nanos.saturating_sub(std::mem::replace(&mut self.reported, nanos));
-        }
-        (nanos, exact)
-    }
-}
-
-struct LabelBook {
+struct LabelStats {
     /// Since the last [`Period::SinceLast`], and before it.
     current: Tally,
     earlier: Tally,
-    busy: Busy,
+    /// How many sampled-out spans the stream is known to have got past.
+    sampled_out: u64,
+    busy: Union,
+    reported_busy: Reported,
 }
 
-impl LabelBook {
+impl LabelStats {
     fn new() -> Self {
         Self {
             current: Tally::default(),
             earlier: Tally::default(),
-            busy: Busy::new(LABEL_STRETCHES),
+            sampled_out: 0,
+            busy: Union::new(LABEL_STRETCHES),
+            reported_busy: Reported::default(),
         }
     }
 
-    fn report(&mut self, series: &Series, period: Period) -> Tally {
-        self.current.sampled_out = series.sampled_out.get() - self.earlier.sampled_out;
-        self.current.lost = series.lost.get() - self.earlier.lost;
+    /// Whether any span of `series` has an outcome. Those that went into a graph have none.
+    fn update(&mut self, series: &Series) -> bool {
+        let (sampled_out, lost) = (series.sampled_out.get(), series.lost.get());
+        let settled = self.current.timed + self.earlier.timed + lost;
+        // While a timed span is pending, those sampled out after it wait with it for their period.
+        if settled >= series.chosen.get() {
+            self.sampled_out = self.sampled_out.max(sampled_out);
+        }
+        self.current.sampled_out = self.sampled_out - self.earlier.sampled_out;
+        self.current.lost = lost - self.earlier.lost;
+        settled + self.sampled_out > 0
+    }
+
+    fn report(&mut self, period: Period, settled_until: Timestamp) -> (Tally, Covered) {
         let mut tally = self.current.clone();
         match period {
             Period::Ever => tally.merge(&self.earlier),
@@ -76,12 +76,14 @@ impl LabelBook {
                 self.current.clear();
             }
         }
-        tally
+        let (busy, is_exact) = self.busy.length(settled_until);
+        let covered = Covered::of_label(&tally, self.reported_busy.part(busy, period), is_exact);
+        (tally, covered)
     }
 }
 
-struct TrackBook {
-    busy: Busy,
+struct TrackStats {
+    cover: Cover,
     /// An index into [`Statistics::devices`].
     device: usize,
 }
@@ -89,116 +91,116 @@ struct TrackBook {
 #[derive(Default)]
 pub(super) struct Statistics {
     /// By the series' index.
-    labels: Vec<LabelBook>,
+    labels: Vec<LabelStats>,
     /// By the track's index.
-    tracks: Vec<Option<TrackBook>>,
-    devices: Vec<(DeviceKey, Busy)>,
+    tracks: Vec<Option<TrackStats>>,
+    devices: Vec<(DeviceKey, Cover)>,
+    paths: Paths,
     /// No span that is yet to be added starts before this.
-    horizon: Timestamp,
+    settled_until: Timestamp,
 }
 
 type DeviceKey = (&'static str, u32);
 
-fn device_key(device: &DeviceInfo) -> DeviceKey {
-    (device.backend, device.ordinal)
+fn device_of(track: &TrackInfo) -> DeviceKey {
+    (track.device.backend, track.device.ordinal)
 }
 
 impl Statistics {
-    /// Adds a collection's records. No later record will start before `horizon`.
-    pub(super) fn add(&mut self, records: &[Record], horizon: Timestamp) {
-        let before = self.horizon;
-        for record in records {
-            let timing = &record.timing;
-            let (label, track, device) = self.books(&record.series);
-            label.current.add(timing, record.weight);
-            for busy in [&mut label.busy, track, device] {
-                busy.union.add(timing.start, timing.end, before);
-            }
-        }
-        self.horizon = horizon;
+    /// Notes that no later record will start before `time`.
+    pub(super) fn settle_until(&mut self, time: Timestamp) {
+        self.settled_until = self.settled_until.max(time);
     }
 
-    /// The books of a series, its track and its device.
-    #[inline]
-    fn books(&mut self, series: &Series) -> (&mut LabelBook, &mut Busy, &mut Busy) {
+    pub(super) fn add(&mut self, record: &Record) {
+        let (timing, settled_until) = (&record.timing, self.settled_until);
+        let (label, track, device) = self.stats_of(&record.series);
+        label.current.add(record);
+        label.sampled_out = label.sampled_out.max(record.sampled_out_before);
+        label.busy.add(timing.start, timing.end, settled_until);
+        track.add(record, settled_until);
+        device.add(record, settled_until);
+        self.paths.add(record);
+        budget::note_duration(&record.series, timing.duration().as_nanos() as u64);
+    }
+
+    /// The statistics of a series, its track and its device.
+    fn stats_of(&mut self, series: &Series) -> (&mut LabelStats, &mut Cover, &mut Cover) {
+        let info = &*series.name.track;
         if self.labels.len() <= series.index {
-            self.labels.resize_with(series.index + 1, LabelBook::new);
+            self.labels.resize_with(series.index + 1, LabelStats::new);
         }
-        if self.tracks.len() <= series.track.index {
-            self.tracks.resize_with(series.track.index + 1, || None);
+        if self.tracks.len() <= info.index {
+            self.tracks.resize_with(info.index + 1, || None);
         }
-        let track = self.tracks[series.track.index]
-            .get_or_insert_with(|| open_track(&series.track, &mut self.devices));
-        (
-            &mut self.labels[series.index],
-            &mut track.busy,
-            &mut self.devices[track.device].1,
-        )
+        let track = self.tracks[info.index].get_or_insert_with(|| {
+            let known = self.devices.iter().position(|it| it.0 == device_of(info));
+            let device = known.unwrap_or_else(|| {
+                self.devices
+                    .push((device_of(info), Cover::new(DEVICE_STRETCHES)));
+                self.devices.len() - 1
+            });
+            let cover = Cover::new(TRACK_STRETCHES);
+            TrackStats { cover, device }
+        });
+        let device = &mut self.devices[track.device].1;
+        (&mut self.labels[series.index], &mut track.cover, device)
     }
 
     pub(super) fn snapshot(
         &mut self,
-        series: &[Arc<Series>],
+        all: &[Arc<Series>],
         period: Period,
         counts: Counts,
     ) -> Snapshot {
-        let mut series: Vec<&Series> = series.iter().map(|series| &**series).collect();
-        series.sort_by_key(|series| {
-            (
-                device_key(&series.track.device),
-                series.track.index,
-                series.index,
-            )
-        });
-        let horizon = self.horizon;
+        let with_rows = all.iter().filter(|it| self.stats_of(it).0.update(it));
+        let mut series: Vec<&Series> = with_rows.map(|series| &**series).collect();
+        series.sort_by_key(|it| (device_of(&it.name.track), it.name.track.index, it.index));
+
+        let until = self.settled_until;
         let mut rows = Vec::new();
+        // For each series, what the figures of its label and of its whole track rest on.
+        let mut bases = vec![(Basis::Exact, Basis::Exact); all.len()];
         for on_device in
-            series.chunk_by(|a, b| device_key(&a.track.device) == device_key(&b.track.device))
+            series.chunk_by(|a, b| device_of(&a.name.track) == device_of(&b.name.track))
         {
             let (device_row, mut device_tally) = (rows.len(), Tally::default());
-            for on_track in on_device.chunk_by(|a, b| a.track.index == b.track.index) {
+            for on_track in on_device.chunk_by(|a, b| a.name.track.index == b.name.track.index) {
                 let (track_row, mut track_tally) = (rows.len(), Tally::default());
                 for series in on_track {
-                    let (label, ..) = self.books(series);
-                    let tally = label.report(series, period);
-                    rows.push(row(
-                        series,
-                        Scope::Label,
-                        &tally,
-                        label.busy.report(period, horizon),
-                    ));
+                    let (tally, covered) = self.stats_of(series).0.report(period, until);
+                    rows.push(row(series, Scope::Label, &tally, covered));
+                    bases[series.index].0 = tally.basis();
                     track_tally.merge(&tally);
                 }
-                let busy = self.books(on_track[0]).1.report(period, horizon);
+                for series in on_track {
+                    bases[series.index].1 = track_tally.basis();
+                }
+                let covered = self
+                    .stats_of(on_track[0])
+                    .1
+                    .report(&track_tally, period, until);
                 rows.insert(
                     track_row,
-                    row(on_track[0], Scope::Track, &track_tally, busy),
+                    row(on_track[0], Scope::Track, &track_tally, covered),
                 );
                 device_tally.merge(&track_tally);
             }
-            let busy = self.books(on_device[0]).2.report(period, horizon);
+            let covered = self
+                .stats_of(on_device[0])
+                .2
+                .report(&device_tally, period, until);
             rows.insert(
                 device_row,
-                row(on_device[0], Scope::Device, &device_tally, busy),
+                row(on_device[0], Scope::Device, &device_tally, covered),
             );
         }
-        Snapshot { rows, counts }
-    }
-}
-
-#[cold]
-fn open_track(track: &TrackInfo, devices: &mut Vec<(DeviceKey, Busy)>) -> TrackBook {
-    let key = device_key(&track.device);
-    let device = devices
-        .iter()
-        .position(|(known, _)| *known == key)
-        .unwrap_or_else(|| {
-            devices.push((key, Busy::new(DEVICE_STRETCHES)));
-            devices.len() - 1
-        });
-    TrackBook {
-        busy: Busy::new(TRACK_STRETCHES),
-        device,
+        Snapshot {
+            rows,
+            paths: self.paths.report(period, &bases),
+            spans_without_path: self.paths.left_out,
+            counts,
+        }
     }
 }
 
@@ -209,21 +211,23 @@ enum Scope {
     Label,
 }
 
-fn row(series: &Series, scope: Scope, tally: &Tally, (busy, exact): (u64, bool)) -> Row {
+fn row(series: &Series, scope: Scope, tally: &Tally, covered: Covered) -> Row {
+    let name = &series.name;
     Row {
-        device: series.track.device.clone(),
-        track: (scope != Scope::Device).then(|| series.track.name.to_string()),
-        label: (scope == Scope::Label).then(|| series.label.to_string()),
+        device: name.track.device.clone(),
+        track: (scope != Scope::Device).then(|| name.track.name.to_string()),
+        label: (scope == Scope::Label).then(|| name.label.to_string()),
         count: tally.count(),
         timed: tally.timed,
-        total: tally.total(),
-        busy: tally.observed(busy).map(|figure| Figure {
-            basis: if exact { figure.basis } else { Basis::Observed },
-            ..figure
-        }),
-        min: tally.min(),
-        max: tally.max(),
-        duration: tally.durations(),
-        queue_delay: tally.delays(),
+        lost: tally.lost,
+        total: tally.figure(tally.total),
+        busy: covered.busy,
+        proven_work: covered.proven_work,
+        idle: covered.idle,
+        min: tally.observed(tally.durations.min),
+        max: tally.observed(tally.durations.max),
+        proven_work_of_max: tally.observed(tally.proven_work_of_max),
+        duration: tally.durations.quantiles(tally.basis()),
+        queue_delay: tally.delays.quantiles(tally.basis()),
     }
 }

@@ -11,6 +11,10 @@ use crate::profiler::Counts;
 pub struct Snapshot {
     /// Each device's row, followed by each of its tracks' rows, followed by each of its labels'.
     pub rows: Vec<Row>,
+    /// The tree of paths, each node followed by its children. [`tree`](Self::tree) displays it.
+    pub paths: Vec<PathRow>,
+    /// Timed spans that are missing from `paths`, which has room for 65,536 nodes.
+    pub spans_without_path: u64,
     /// What has become of every span since the profiler was made.
     pub counts: Counts,
 }
@@ -22,6 +26,17 @@ impl Snapshot {
         self.rows
             .iter()
             .find(|row| (row.track.as_deref(), row.label.as_deref()) == wanted)
+    }
+
+    /// The node of the last of `labels` as nested in the others, outermost first; the first such
+    /// node, if several tracks have one.
+    pub fn path(&self, labels: &[&str]) -> Option<&PathRow> {
+        let mut path = Vec::new();
+        self.paths.iter().find(|node| {
+            path.truncate(node.depth);
+            path.push(node.label.as_str());
+            path == labels
+        })
     }
 }
 
@@ -42,18 +57,51 @@ pub struct Row {
     pub count: u64,
     /// How many of them were timed.
     pub timed: u64,
+    /// How many should have been timed, and were dropped, skipped, abandoned or failed.
+    pub lost: u64,
     /// The sum of the durations.
     pub total: Option<Figure>,
-    /// The time during which at least one of the spans was running.
+    /// The time that the spans cover: during which at least one of them was running. It includes
+    /// any time for which a stream sat idle inside a span, so it is not the GPU's utilization.
     pub busy: Option<Figure>,
+    /// For at least this much of the time that the spans cover, a stream had work. Under sampling
+    /// it is estimated for a label, as a part of `total`, and absent for a track or a device.
+    pub proven_work: Option<Figure>,
+    /// The time between a track's or a device's spans, if all of them were timed.
+    pub idle: Option<Figure>,
     /// The shortest duration.
     pub min: Option<Figure>,
     /// The longest duration.
     pub max: Option<Figure>,
+    /// The [proven work](crate::Record::proven_work) in that longest span.
+    pub proven_work_of_max: Option<Figure>,
     /// The durations, to 1%.
     pub duration: Option<Quantiles>,
     /// The times from submit to start, to 7%.
     pub queue_delay: Option<Quantiles>,
+}
+
+/// The statistics of one label where it is nested in certain others, such as `gemm` in `attention`.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct PathRow {
+    /// The device, which says whether the times are simulated.
+    pub device: DeviceInfo,
+    /// The track's name.
+    pub track: String,
+    /// The label.
+    pub label: String,
+    /// How many nodes it is nested in. Its parent is the nearest one before it that is less deep.
+    pub depth: usize,
+    /// It has no parent in the tree only because no span of that parent has been delivered.
+    pub has_unknown_parent: bool,
+    /// How many of its spans were timed.
+    pub timed: u64,
+    /// The sum of the durations.
+    pub total: Option<Figure>,
+    /// The part of that which was not in a child on the same stream.
+    pub own: Option<Figure>,
 }
 
 /// The times below which a half, 90%, 99% and 99.9% of spans lie.
@@ -103,60 +151,7 @@ pub enum Basis {
 /// Writes `10.24µs`, after `~` if it is estimated or `*` if it is only observed.
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mark = match self.basis {
-            Basis::Exact => "",
-            Basis::Estimated => "~",
-            Basis::Observed => "*",
-        };
+        let mark = self.basis.mark();
         f.pad(&format!("{mark}{:.2?}", self.duration()))
-    }
-}
-
-const HEADINGS: [&str; 7] = ["total", "busy", "min", "p50", "p99", "max", "delay p50"];
-
-impl Row {
-    fn figures(&self) -> [Option<Figure>; HEADINGS.len()] {
-        let (p50, p99) = self
-            .duration
-            .map(|duration| (duration.p50, duration.p99))
-            .unzip();
-        let delay = self.queue_delay.map(|delay| delay.p50);
-        [self.total, self.busy, self.min, p50, p99, self.max, delay]
-    }
-
-    fn write_name(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.track, &self.label) {
-            (_, Some(label)) => writeln!(f, "      {}", label.escape_debug()),
-            (Some(track), None) => writeln!(f, "    {}", track.escape_debug()),
-            (None, None) if self.device.simulated => writeln!(f, "  {} (simulated)", self.device),
-            (None, None) => writeln!(f, "  {}", self.device),
-        }
-    }
-}
-
-/// Names come last, so that their width cannot upset the columns.
-impl fmt::Display for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:>10} {:>10}", "count", "timed")?;
-        HEADINGS
-            .iter()
-            .try_for_each(|heading| write!(f, " {heading:>10}"))?;
-        writeln!(f, "  device, track, label")?;
-        let mut inexact = false;
-        for row in &self.rows {
-            write!(f, "{:>10} {:>10}", row.count, row.timed)?;
-            for figure in row.figures() {
-                inexact |= figure.is_some_and(|figure| figure.basis != Basis::Exact);
-                match figure {
-                    Some(figure) => write!(f, " {figure:>10}")?,
-                    None => write!(f, " {:>10}", "-")?,
-                }
-            }
-            row.write_name(f)?;
-        }
-        if inexact {
-            writeln!(f, "~ estimated from a sample; * of the timed spans only")?;
-        }
-        write!(f, "{}", self.counts)
     }
 }

@@ -38,9 +38,8 @@ impl Union {
         }
     }
 
-    /// Adds an interval. Neither it nor any later one starts before `horizon`.
-    #[inline]
-    pub(super) fn add(&mut self, start: Timestamp, end: Timestamp, horizon: Timestamp) {
+    /// Adds an interval. Neither it nor any later one starts before `settled_until`.
+    pub(super) fn add(&mut self, start: Timestamp, end: Timestamp, settled_until: Timestamp) {
         let (mut start, mut end) = (start.as_nanos(), end.as_nanos());
         while let Some(last) = self.intervals.last().filter(|last| start <= last.1) {
             if end < last.0 {
@@ -52,19 +51,18 @@ impl Union {
         }
         self.intervals.push((start, end));
         if self.intervals.len() >= self.compact_at {
-            self.compact(horizon);
+            self.compact(settled_until);
         }
     }
 
     /// The union's length in nanoseconds, and whether that is exact or only a lower bound.
-    pub(super) fn length(&mut self, horizon: Timestamp) -> (u64, bool) {
-        self.compact(horizon);
+    pub(super) fn length(&mut self, settled_until: Timestamp) -> (u64, bool) {
+        self.compact(settled_until);
         let folded = self.folded.map_or(0, |folded| folded.covered);
         (self.settled + folded + total(&self.intervals), self.exact)
     }
 
-    #[inline(never)]
-    fn compact(&mut self, horizon: Timestamp) {
+    fn compact(&mut self, settled_until: Timestamp) {
         if !std::mem::replace(&mut self.tidy, true) {
             self.intervals.sort_unstable();
             self.intervals.dedup_by(|later, kept| {
@@ -75,11 +73,11 @@ impl Union {
                 overlaps
             });
         }
-        self.resolve_folded(horizon.as_nanos());
+        self.resolve_folded(settled_until.as_nanos());
 
         let settled = self
             .intervals
-            .partition_point(|interval| interval.1 <= horizon.as_nanos());
+            .partition_point(|interval| interval.1 <= settled_until.as_nanos());
         self.settled += total(&self.intervals[..settled]);
         self.intervals.drain(..settled);
         if self.intervals.len() > self.limit {
@@ -106,7 +104,7 @@ impl Union {
 
     /// An interval that spans the folded ones replaces them, which is the usual case: a long outer
     /// span was what kept them in doubt. One that only reaches into them loses that part.
-    fn resolve_folded(&mut self, horizon: u64) {
+    fn resolve_folded(&mut self, settled_until: u64) {
         let Some(Folded {
             start,
             end,
@@ -134,7 +132,7 @@ impl Union {
                 (end, end.max(interval.1))
             };
         }
-        if end <= horizon {
+        if end <= settled_until {
             self.settled += covered;
             self.folded = None;
         }
@@ -149,9 +147,9 @@ fn total(intervals: &[(u64, u64)]) -> u64 {
 mod tests {
     use super::*;
 
-    fn add(union: &mut Union, start: u64, end: u64, horizon: u64) {
-        let [start, end, horizon] = [start, end, horizon].map(Timestamp::from_nanos);
-        union.add(start, end, horizon);
+    fn add(union: &mut Union, start: u64, end: u64, settled_until: u64) {
+        let [start, end, settled_until] = [start, end, settled_until].map(Timestamp::from_nanos);
+        union.add(start, end, settled_until);
     }
 
     #[test]
@@ -161,11 +159,11 @@ mod tests {
             let limit = [4, 10_000][seed as usize % 2];
             let (mut union, mut busy) = (Union::new(limit), vec![false; 7_000]);
             for step in 0..500 {
-                let horizon = step * 10;
-                let start = horizon + rng.u64(..1_000);
+                let settled_until = step * 10;
+                let start = settled_until + rng.u64(..1_000);
                 let end = start + rng.u64(..12);
                 busy[start as usize..end as usize].fill(true);
-                add(&mut union, start, end, horizon);
+                add(&mut union, start, end, settled_until);
             }
             let truth = busy.iter().filter(|busy| **busy).count() as u64;
             let (length, exact) = union.length(Timestamp::ZERO);

@@ -1,0 +1,193 @@
+//! Records that wait for the program or for a sink to take them.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Deref;
+
+use slab::Slab;
+
+use super::record::Attachments;
+use super::{Record, Shared};
+
+/// The records that are kept for a program which has sinks, and has so far not collected itself.
+const KEPT_BESIDE_SINKS: usize = 1 << 14;
+
+#[derive(Default)]
+pub(super) struct Inboxes {
+    program: VecDeque<Record>,
+    /// How many of the program's newest records no sink has been given.
+    new_to_sinks: usize,
+    /// How many of the program's records were discarded since it last collected.
+    missed: u64,
+    pub(super) program_collects: bool,
+    sinks: Slab<VecDeque<Record>>,
+    pub(super) unclaimed: u64,
+}
+
+impl Inboxes {
+    /// Adds `record` to each inbox, in place of the oldest where there are `room` already.
+    pub(super) fn add(&mut self, mut record: Record, room: usize, garbage: &mut Vec<Attachments>) {
+        for (_, inbox) in &mut self.sinks {
+            self.unclaimed += make_room(inbox, room, garbage);
+            inbox.push_back(record.clone());
+        }
+
+        let has_sinks = !self.sinks.is_empty();
+        let is_spare = has_sinks && !self.program_collects;
+        let room = if is_spare {
+            room.min(KEPT_BESIDE_SINKS)
+        } else {
+            room
+        };
+        let discarded = make_room(&mut self.program, room, garbage);
+        self.missed += discarded;
+        self.unclaimed += if has_sinks { 0 } else { discarded };
+        if self.missed > 0 && self.program.len() + 1 >= room {
+            // It seems that nobody will take this record, so it must not hold anything open.
+            garbage.extend(record.attachments.take());
+        }
+        self.program.push_back(record);
+        self.new_to_sinks = self.program.len().min(self.new_to_sinks + 1);
+    }
+
+    /// Opens a sink's inbox, with the records that nobody has had yet, and returns its key.
+    pub(super) fn open(&mut self) -> usize {
+        let waiting = self.program.iter().rev().take(self.new_to_sinks).rev();
+        self.sinks.insert(waiting.cloned().collect())
+    }
+
+    /// Closes a sink's inbox, and returns what was left in it.
+    pub(super) fn close(&mut self, sink: usize) -> VecDeque<Record> {
+        self.sinks.remove(sink)
+    }
+
+    pub(super) fn waiting_for(&self, sink: usize) -> usize {
+        self.sinks[sink].len()
+    }
+
+    /// Swaps a sink's records for the empty `buffer`.
+    ///
+    /// The program may never take its copies, so those give up their attachments, which are returned.
+    pub(super) fn take_for(
+        &mut self,
+        sink: usize,
+        buffer: &mut VecDeque<Record>,
+    ) -> Vec<Attachments> {
+        mem::swap(&mut self.sinks[sink], buffer);
+        let copies = self
+            .program
+            .iter_mut()
+            .rev()
+            .take(mem::take(&mut self.new_to_sinks));
+        copies.filter_map(|it| it.attachments.take()).collect()
+    }
+}
+
+/// Discards the oldest record of a full inbox, and returns how many that was.
+fn make_room(inbox: &mut VecDeque<Record>, room: usize, garbage: &mut Vec<Attachments>) -> u64 {
+    if inbox.len() < room {
+        return 0;
+    }
+    garbage.extend(inbox.pop_front().and_then(|oldest| oldest.attachments));
+    1
+}
+
+/// The records that one [`collect`](super::Profiler::collect) took, in the order in which they
+/// ended on each stream. It is a slice. Dropping it hands its memory back for the next.
+pub struct Records<'a> {
+    /// In one piece.
+    taken: VecDeque<Record>,
+    missed: u64,
+    shared: &'a Shared,
+}
+
+impl<'a> Records<'a> {
+    /// Takes the program's oldest `limit` records.
+    pub(super) fn take(shared: &'a Shared, limit: usize) -> Self {
+        let (mut taken, mut missed) = (VecDeque::new(), 0);
+        if let Some(mut ledger) = shared.lock(&shared.ledger) {
+            let inboxes = &mut ledger.inboxes;
+            taken = mem::take(&mut *shared.spare_records.lock());
+            if limit < inboxes.program.len() {
+                taken.extend(inboxes.program.drain(..limit));
+            } else {
+                mem::swap(&mut taken, &mut inboxes.program);
+            }
+            inboxes.new_to_sinks = inboxes.new_to_sinks.min(inboxes.program.len());
+            missed = mem::take(&mut inboxes.missed);
+        }
+        taken.make_contiguous();
+        Self {
+            taken,
+            missed,
+            shared,
+        }
+    }
+
+    /// How many older records were discarded since the last collection, for lack of
+    /// [room](super::Limits::pending_spans).
+    pub fn missed(&self) -> u64 {
+        self.missed
+    }
+}
+
+impl Deref for Records<'_> {
+    type Target = [Record];
+
+    fn deref(&self) -> &[Record] {
+        self.taken.as_slices().0
+    }
+}
+
+impl Drop for Records<'_> {
+    fn drop(&mut self) {
+        self.taken.clear();
+        if let Some(mut spare) = self.shared.lock(&self.shared.spare_records)
+            && spare.capacity() < self.taken.capacity()
+        {
+            mem::swap(&mut *spare, &mut self.taken);
+        }
+    }
+}
+
+impl std::fmt::Debug for Records<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.taken.fmt(f)
+    }
+}
+
+impl<'a> IntoIterator for &'a Records<'_> {
+    type Item = &'a Record;
+    type IntoIter = std::slice::Iter<'a, Record>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<'a> IntoIterator for Records<'a> {
+    type Item = Record;
+    type IntoIter = IntoRecords<'a>;
+
+    fn into_iter(self) -> IntoRecords<'a> {
+        IntoRecords(self)
+    }
+}
+
+/// Yields each of some [`Records`].
+#[derive(Debug)]
+pub struct IntoRecords<'a>(Records<'a>);
+
+impl Iterator for IntoRecords<'_> {
+    type Item = Record;
+
+    fn next(&mut self) -> Option<Record> {
+        self.0.taken.pop_front()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.taken.iter().size_hint()
+    }
+}
+
+impl ExactSizeIterator for IntoRecords<'_> {}
