@@ -45,22 +45,27 @@ pub(crate) struct MemsetParameters {
     height: usize,
 }
 
-// SAFETY: the structs above are those of NVIDIA's header, and `stamps.ptx` has the two kernels.
+// SAFETY: the structs above are those of NVIDIA's header, and the source has the kernels.
 unsafe impl GraphVendor for Cuda {
     fn stamp_source(&self, device: &GpuDevice) -> String {
-        let lines = include_str!("stamps.ptx").split_inclusive('\n');
-        if self.has_programmatic_edges(device) {
-            [".version 7.8\n.target sm_90\n"]
-                .into_iter()
-                .chain(lines)
+        let stamp_without = |mark: &str| -> String {
+            let lines = include_str!("stamp.ptx").lines();
+            let kept = lines.filter(|line| !line.contains(mark));
+            kept.flat_map(|line| [line.split("//").next().unwrap_or_default(), "\n"])
                 .collect()
+        };
+        let (version, target, overlapping) = if self.has_programmatic_edges(device) {
+            ("7.8", "sm_90", stamp_without("// plain"))
         } else {
-            let lines = lines.filter(|line| !line.contains("griddepcontrol"));
-            [".version 6.0\n.target sm_50\n"]
-                .into_iter()
-                .chain(lines)
-                .collect()
-        }
+            ("6.0", "sm_50", String::new())
+        };
+        let (plain, read_clock) = (
+            stamp_without("// overlapping"),
+            include_str!("read_clock.ptx"),
+        );
+        format!(
+            ".version {version}\n.target {target}\n.address_size 64\n{plain}{overlapping}{read_clock}"
+        )
     }
 
     fn has_programmatic_edges(&self, device: &GpuDevice) -> bool {

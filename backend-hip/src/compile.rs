@@ -114,7 +114,7 @@ mod tests {
     fn so_do_the_stamp_kernels() {
         let code = compile(&CString::new(include_str!("stamps.hip")).unwrap(), GFX90A).unwrap();
         let signatures = metadata::signatures(&code).unwrap();
-        assert_eq!(signatures["gputick_stamp"], [8; 8]);
+        assert_eq!(signatures["gputick_stamp"], [8; 6]);
         assert_eq!(signatures["gputick_read_clock"], [8]);
     }
 

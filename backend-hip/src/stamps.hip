@@ -2,10 +2,11 @@
 
 typedef unsigned long long u64;
 
-extern "C" __global__ void gputick_stamp(volatile u64 *ring, u64 entry_bits, u64 *all_runs, u64 *own_runs,
-                                         volatile u64 *own_runs_on_host, u64 index, u64 first_run, u64 linger) {
+extern "C" __global__ void gputick_stamp(volatile u64 *ring, u64 *all_runs, u64 *own_runs,
+                                         volatile u64 *own_runs_on_host, u64 first_run, u64 settings) {
     // The kernel ahead has ended before this one begins, so the clock comes first.
     u64 now = wall_clock64();
+    u64 entry_bits = settings >> 24 & 0xff, index = settings & 0xffffff;
     atomicMax(own_runs, first_run);
     u64 position = atomicAdd(all_runs, 1ull), run = atomicAdd(own_runs, 1ull);
     u64 lap = (position >> entry_bits) + 1, low_lap = lap & 0xff;
@@ -16,7 +17,6 @@ extern "C" __global__ void gputick_stamp(volatile u64 *ring, u64 entry_bits, u64
     *own_runs_on_host = run + 1;
     entry[2] = now << 8 | low_lap;
     __threadfence_system();
-    while (linger != 0 && wall_clock64() - now < linger) {}
 }
 
 extern "C" __global__ void gputick_read_clock(volatile u64 *header) {

@@ -230,12 +230,15 @@ impl GraphStream for MockGraphStream {
             driver.in_capture(stream, |id, graph, frontier| Capture {
                 id,
                 graph: id,
-                node_count: graph.nodes.len(),
                 frontier: (frontier.iter())
                     .map(|&node| (NodeId(node as u64), graph.nodes[node].kind.clone()))
                     .collect(),
             })
         })
+    }
+
+    fn captured_nodes(&self) -> Result<usize> {
+        self.in_capture(|graph, _| graph.nodes.len())
     }
 
     fn chain_length(&self, since: Option<NodeId>) -> Result<Option<usize>> {

@@ -97,6 +97,7 @@ impl StampClock {
             }
             rewrite.stamps.push(StampNode {
                 stamp,
+                dependency,
                 within: None,
             });
             let edge = |from| Edge {

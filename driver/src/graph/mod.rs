@@ -36,8 +36,11 @@ pub unsafe trait GraphVendor {
     /// [`read_clock`](gputick_core::backend::graph::GraphStream::read_clock) describe. Their
     /// parameters are all `u64`:
     ///
-    /// - `gputick_stamp(ring, entry_bits, all_runs, own_runs, own_runs_on_host, index, first_run,
-    ///   linger_ticks)`, where the two counts are in the device's memory;
+    /// - `gputick_stamp(ring, all_runs, own_runs, own_runs_on_host, first_run, settings)`. The two
+    ///   counts are in the device's memory. From the highest bit, `settings` has the ticks to linger
+    ///   (32), the ring's `entry_bits` (8) and the index (24). This form need not linger.
+    /// - `gputick_overlapping_stamp`, with the same parameters, if the device
+    ///   [has programmatic edges](Self::has_programmatic_edges);
     /// - `gputick_read_clock(header)`.
     fn stamp_source(&self, device: &GpuDevice) -> String;
 
@@ -227,7 +230,7 @@ impl Graph for GpuGraph {
                 .map(|child| self.child_graph(at(&nodes, child)?.0));
             let graph = child.transpose()?.unwrap_or(*raw);
             // SAFETY: the graph is live.
-            let node = unsafe { stamps.add_node(context, graph, new.stamp) }?;
+            let node = unsafe { stamps.add_node(context, graph, new) }?;
             nodes.push((node, graph, new.within));
         }
         for (change, edges) in [

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use gputick_core::backend::graph::{MappedMemory, Stamp, StampLayout, StampLog};
+use gputick_core::backend::graph::{
+    Dependency, MappedMemory, Stamp, StampLayout, StampLog, StampNode,
+};
 use gputick_core::{Error, ErrorKind, Result};
 
 use super::graph_vendor;
@@ -15,7 +17,9 @@ const WORD: u64 = size_of::<u64>() as u64;
 
 pub(super) struct Stamps {
     pub(super) log: Arc<StampLog>,
-    pub(super) stamp: RawFunction,
+    pub(super) plain: RawFunction,
+    /// The form for programmatic edges, which is a little slower.
+    pub(super) overlapping: Option<RawFunction>,
     pub(super) read_clock: RawFunction,
     /// The log, as the device sees it.
     pub(super) log_address: u64,
@@ -28,9 +32,17 @@ impl Stamps {
     pub(super) fn of(context: &GpuContext) -> Result<&'static Self> {
         const OPERATION: &str = "load the stamp kernels";
         context.resident(OPERATION, || {
-            let source = graph_vendor(context)?.stamp_source(context.device());
-            let names = ["gputick_stamp", "gputick_read_clock"];
-            let [stamp, read_clock] = context.load_for_good(&source, names)?;
+            let (vendor, device) = (graph_vendor(context)?, context.device());
+            let can_overlap = vendor.has_programmatic_edges(device);
+            let overlapping = if can_overlap {
+                "gputick_overlapping_stamp"
+            } else {
+                "gputick_stamp"
+            };
+            let names = ["gputick_stamp", overlapping, "gputick_read_clock"];
+            let [plain, overlapping, read_clock] =
+                context.load_for_good(&vendor.stamp_source(device), names)?;
+            let overlapping = can_overlap.then_some(overlapping);
             let ticks_per_second = context.vendor().ticks_per_second(context.device())?;
 
             let memory = MappedWords::for_good(context, LAYOUT.words())?;
@@ -45,7 +57,8 @@ impl Stamps {
             Ok(Self {
                 log_address: memory.device_address(),
                 log: StampLog::new(LAYOUT, memory, ticks_per_second),
-                stamp,
+                plain,
+                overlapping,
                 read_clock,
                 counts_address,
                 ticks_per_second,
@@ -55,21 +68,20 @@ impl Stamps {
 
     /// The arguments of the stamp kernel. With these it touches only the log and the counts, which
     /// live as long as the context.
-    pub(super) fn arguments(&self, stamp: Stamp) -> Result<[u64; 8]> {
+    pub(super) fn arguments(&self, stamp: Stamp) -> Result<[u64; 6]> {
         if stamp.index >= LAYOUT.stamps() {
             return Err(Error::new(ErrorKind::InvalidArgument, "launch a stamp"));
         }
         let in_log = |word: usize| self.log_address + WORD * word as u64;
         let count = |index: u32| self.counts_address + WORD * u64::from(index);
+        let linger = (stamp.linger.as_secs_f64() * self.ticks_per_second as f64) as u32;
         Ok([
             in_log(StampLayout::RING),
-            LAYOUT.entry_bits().into(),
             count(LAYOUT.stamps()),
             count(stamp.index),
             in_log(LAYOUT.runs_word(stamp.index)),
-            stamp.index.into(),
             stamp.first_run,
-            (stamp.linger.as_secs_f64() * self.ticks_per_second as f64) as u64,
+            u64::from(linger) << 32 | u64::from(LAYOUT.entry_bits() << 24 | stamp.index),
         ])
     }
 
@@ -79,14 +91,18 @@ impl Stamps {
         &self,
         context: &GpuContext,
         graph: RawGraph,
-        stamp: Stamp,
+        node: &StampNode,
     ) -> Result<RawNode> {
-        let mut words = self.arguments(stamp)?;
+        let overlapping = self
+            .overlapping
+            .filter(|_| node.dependency == Dependency::Programmatic);
+        let (kernel, mut words) = (
+            overlapping.unwrap_or(self.plain),
+            self.arguments(node.stamp)?,
+        );
         let mut arguments = words.each_mut().map(|word| std::ptr::from_mut(word).cast());
         // SAFETY: these are the kernel's arguments, and the caller vouches for the graph.
-        unsafe {
-            graph_vendor(context)?.add_kernel_node(context, graph, self.stamp, &mut arguments)
-        }
+        unsafe { graph_vendor(context)?.add_kernel_node(context, graph, kernel, &mut arguments) }
     }
 }
 

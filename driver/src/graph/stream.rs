@@ -122,18 +122,21 @@ impl GraphStream for GpuStream {
             return Ok(None);
         };
         let (context, vendor) = (self.context(), graph_vendor(self.context())?);
-        // SAFETY: the graph and its nodes live while the capture does, and the output is valid.
-        unsafe {
-            let describe = |node: RawNode| Ok((node.id(), vendor.node_kind(context, node)?));
-            Ok(Some(Capture {
-                id,
-                graph: graph.0.addr() as u64,
-                node_count: context.create(LOOK, |calls, out| {
-                    calls.graph_nodes(graph, ptr::null_mut(), out)
-                })?,
-                frontier: frontier.into_iter().map(describe).collect::<Result<_>>()?,
-            }))
-        }
+        // SAFETY: the node lives while the capture does.
+        let describe = |node: RawNode| Ok((node.id(), unsafe { vendor.node_kind(context, node) }?));
+        Ok(Some(Capture {
+            id,
+            graph: graph.0.addr() as u64,
+            frontier: frontier.into_iter().map(describe).collect::<Result<_>>()?,
+        }))
+    }
+
+    fn captured_nodes(&self) -> Result<usize> {
+        let graph = self.active_capture()?.graph;
+        // SAFETY: the graph lives while the capture does, and the output is valid.
+        self.context().create(LOOK, |calls, out| unsafe {
+            calls.graph_nodes(graph, ptr::null_mut(), out)
+        })
     }
 
     fn chain_length(&self, since: Option<NodeId>) -> Result<Option<usize>> {
@@ -176,10 +179,10 @@ impl GraphStream for GpuStream {
         let context = self.context();
         let stamps = Stamps::of(context)?;
         let mut words = stamps.arguments(stamp)?;
-        if !graph_vendor(context)?.has_programmatic_edges(context.device()) {
+        let Some(kernel) = stamps.overlapping else {
             // SAFETY: these are the kernel's arguments.
-            return unsafe { self.launch_with_words(stamps.stamp, ONE_THREAD, words) };
-        }
+            return unsafe { self.launch_with_words(stamps.plain, ONE_THREAD, words) };
+        };
         let mut arguments = words.each_mut().map(|word| ptr::from_mut(word).cast());
         let config = LaunchConfig {
             grid_and_block: [1; 6],
@@ -191,12 +194,7 @@ impl GraphStream for GpuStream {
         // SAFETY: the stream is live, and these are the kernel's arguments.
         context.run("launch a stamp", |calls| unsafe {
             let arguments = arguments.as_mut_ptr();
-            calls.launch_with_attributes(
-                &raw const config,
-                stamps.stamp,
-                arguments,
-                ptr::null_mut(),
-            )
+            calls.launch_with_attributes(&raw const config, kernel, arguments, ptr::null_mut())
         })
     }
 

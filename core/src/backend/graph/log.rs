@@ -36,7 +36,8 @@ pub struct Stamp {
     pub index: u32,
     /// The number of its first run.
     pub first_run: u64,
-    /// Zero, except where a stamp stands in for a kernel while the cost of stamps is measured.
+    /// Zero, except where a stamp with programmatic edges stands in for a kernel, while the cost of
+    /// such stamps is measured.
     pub linger: Duration,
 }
 

@@ -38,6 +38,12 @@ pub trait GraphStream: Send + Sync + 'static {
     /// When the driver cannot tell.
     fn capture(&self) -> Result<Option<Capture>>;
 
+    /// How many nodes the capture has so far, from all of its streams. This may walk them all.
+    ///
+    /// # Errors
+    /// When the stream is not capturing.
+    fn captured_nodes(&self) -> Result<usize>;
+
     /// How many captured nodes lie in a single line between `since` and the stream's next node.
     /// It is `None` if the way back forks, or misses `since`. With no `since`, it ends at a root.
     ///
@@ -85,8 +91,6 @@ pub struct Capture {
     pub id: u64,
     /// The [`Graph::id`] of what it will give.
     pub graph: u64,
-    /// How many nodes it has so far, from all of its streams.
-    pub node_count: usize,
     /// The nodes that the stream's next node will depend on.
     pub frontier: Vec<(NodeId, NodeKind)>,
 }

@@ -78,6 +78,8 @@ pub struct Edge {
 pub struct StampNode {
     /// Its kernel's arguments.
     pub stamp: Stamp,
+    /// How it will wait for its input. Only a programmatic one can begin before that has ended.
+    pub dependency: Dependency,
     /// The child graph that it goes into.
     pub within: Option<usize>,
 }

@@ -25,7 +25,7 @@ pub(crate) enum Emulation {
     Gate,
     /// `(address)`
     Flush,
-    /// The eight words of a stamp.
+    /// The six words of a stamp.
     Stamp,
     /// `(header)`
     ReadClock,
@@ -41,7 +41,7 @@ impl Emulation {
             "gputick_spin" => Self::Spin,
             "gputick_gate" => Self::Gate,
             "gputick_flush" => Self::Flush,
-            "gputick_stamp" => Self::Stamp,
+            "gputick_stamp" | "gputick_overlapping_stamp" => Self::Stamp,
             "gputick_read_clock" => Self::ReadClock,
             "idle" => Self::Idle,
             "add" => Self::AddToWords,

@@ -73,17 +73,17 @@ impl ClockKernel for ReadClock {
 }
 
 impl Machine {
-    pub(crate) fn stamp(&self, arguments: [u64; 8]) -> Result<Stamp> {
+    pub(crate) fn stamp(&self, arguments: [u64; 6]) -> Result<Stamp> {
         let [
             ring,
-            entry_bits,
             all_runs,
             own_runs,
             own_runs_on_host,
-            index,
             first_run,
-            linger,
+            settings,
         ] = arguments;
+        let (linger, entry_bits, index) =
+            (settings >> 32, settings >> 24 & 0xff, settings & 0xff_ffff);
         let layout = StampLayout::new(entry_bits as u32, index as u32 + 1);
         let log = ring - WORD * StampLayout::RING as u64;
         assert_eq!(
