@@ -94,7 +94,7 @@ impl Simulator {
     /// Lets time pass until all work whose times are known has finished.
     pub fn run_until_idle(&self) {
         let mut state = self.driver.state();
-        let idle = state.scheduler.horizon();
+        let idle = state.scheduler.idle_at();
         state.pass_until(idle);
     }
 

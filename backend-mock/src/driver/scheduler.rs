@@ -103,7 +103,8 @@ pub(crate) struct Scheduler {
     /// Apart from the rest, since only these need a look at every call.
     gates: Vec<(Job, Work)>,
     held: Vec<(Job, Work)>,
-    horizon: Timestamp,
+    /// When the last command with known times ends.
+    idle_at: Timestamp,
 }
 
 impl Scheduler {
@@ -121,7 +122,7 @@ impl Scheduler {
             opened: None,
         };
         if let Some(interval) = job.resolve(now) {
-            self.horizon = self.horizon.max(interval.end);
+            self.idle_at = self.idle_at.max(interval.end);
             promise.inspect(|promise| promise.fulfil(interval));
             return Work::at(interval);
         }
@@ -137,15 +138,15 @@ impl Scheduler {
     /// Notices gates that have opened or run out, and schedules what they held.
     #[inline]
     pub(super) fn poll_gates(&mut self, now: Timestamp) {
-        if !self.gates.is_empty() && resolve_all(&mut self.gates, &mut self.horizon, now) {
+        if !self.gates.is_empty() && resolve_all(&mut self.gates, &mut self.idle_at, now) {
             self.settle(now);
         }
     }
 
     /// Schedules everything whose times can now be known.
     pub(super) fn settle(&mut self, now: Timestamp) {
-        while resolve_all(&mut self.held, &mut self.horizon, now)
-            | resolve_all(&mut self.gates, &mut self.horizon, now)
+        while resolve_all(&mut self.held, &mut self.idle_at, now)
+            | resolve_all(&mut self.gates, &mut self.idle_at, now)
         {}
     }
 
@@ -167,19 +168,19 @@ impl Scheduler {
     }
 
     /// When the last command whose times are known ends.
-    pub(crate) fn horizon(&self) -> Timestamp {
-        self.horizon
+    pub(crate) fn idle_at(&self) -> Timestamp {
+        self.idle_at
     }
 }
 
 /// Says whether any job was resolved.
-fn resolve_all(jobs: &mut Vec<(Job, Work)>, horizon: &mut Timestamp, now: Timestamp) -> bool {
+fn resolve_all(jobs: &mut Vec<(Job, Work)>, idle_at: &mut Timestamp, now: Timestamp) -> bool {
     let before = jobs.len();
     jobs.retain_mut(|(job, work)| {
         let Some(interval) = job.resolve(now) else {
             return true;
         };
-        *horizon = interval.end.max(*horizon);
+        *idle_at = interval.end.max(*idle_at);
         work.fulfil(interval);
         false
     });

@@ -44,7 +44,6 @@ impl dyn TimingEvent {
     ///
     /// # Errors
     /// [`WrongBackend`](ErrorKind::WrongBackend) if the event is not an `E`.
-    #[inline]
     pub fn downcast<E: TimingEvent>(&self) -> Result<&E> {
         self.as_any()
             .downcast_ref()
@@ -113,7 +112,6 @@ impl EventState {
     }
 
     /// The domain that the event was made in.
-    #[inline]
     pub fn domain(&self) -> &Arc<ClockDomain> {
         &self.domain
     }
@@ -127,7 +125,6 @@ impl EventState {
     ///
     /// # Errors
     /// [`Forked`](ErrorKind::Forked), [`WrongContext`](ErrorKind::WrongContext), or the call's.
-    #[inline]
     pub fn record(
         &self,
         domain: &Arc<ClockDomain>,
@@ -151,7 +148,6 @@ impl EventState {
     ///
     /// # Errors
     /// [`Forked`](ErrorKind::Forked) or [`NeverRecorded`](ErrorKind::NeverRecorded).
-    #[inline]
     pub fn check_recorded(&self, operation: &'static str) -> Result<()> {
         self.domain.check_process(operation)?;
         if self.recorded.load(Ordering::Acquire) {
@@ -166,7 +162,6 @@ impl EventState {
     /// # Errors
     /// [`WrongContext`](ErrorKind::WrongContext), [`TimingOff`](ErrorKind::TimingOff), or those of
     /// [`check_recorded`](Self::check_recorded), in that order.
-    #[inline]
     pub fn check_pair(&self, other: &Self) -> Result<()> {
         const OPERATION: &str = "read elapsed time";
         self.check_domain(&other.domain, OPERATION)?;
@@ -177,7 +172,6 @@ impl EventState {
         other.check_recorded(OPERATION)
     }
 
-    #[inline]
     fn check_domain(&self, domain: &Arc<ClockDomain>, operation: &'static str) -> Result<()> {
         if Arc::ptr_eq(&self.domain, domain) {
             Ok(())

@@ -21,6 +21,8 @@ mod probe;
 mod slew;
 #[allow(dead_code, reason = "graphs will use it")]
 mod stamps;
+#[cfg(test)]
+mod tests;
 #[allow(dead_code, reason = "graphs will use it")]
 mod ticks;
 mod timebase;

@@ -1,10 +1,7 @@
 //! Records markers on one stream, and reads them back without waiting.
 //!
-//! A span is two markers on a [`Recorder`]. It has
-//! no lock: its owner has one anyway, and keeps its own books under it.
+//! A span is two markers on a [`Recorder`]. It has no lock, since its owner has one anyway.
 
-#[cfg(test)]
-mod tests;
 mod timing;
 mod wait;
 
