@@ -197,7 +197,7 @@ fn main() -> Outcome {
     base.record(&stream);
     base.synchronize();
     let base = (base, SystemClock.now().as_nanos() as f64);
-    let profiler = Profiler::new(&context)?;
+    let profiler = Profiler::builder(&context).ignore_environment().build()?;
     let track = profiler.track("bench", &stream)?;
     let timers = Timers {
         stream,

@@ -101,7 +101,6 @@ impl ClockDomain {
     }
 
     /// A number that this domain has not given before. A simulated run gets the same ones each time.
-    #[allow(dead_code, reason = "the profiler will seed its sampling with it")]
     pub(crate) fn next_serial(&self) -> u64 {
         self.serials.fetch_add(1, Ordering::Relaxed)
     }

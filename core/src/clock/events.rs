@@ -66,7 +66,7 @@ impl EventReader {
         }
     }
 
-    /// Prepares a run of [`read`](Self::read) calls by renewing a stale base.
+    /// Prepares a batch of [`read`](Self::read) calls by renewing a stale base.
     pub(crate) fn begin(&mut self, clock: &Clock, next_id: MarkerId) {
         clock.renew_if_stale(clock.domain().host().now());
         self.note_recorded(clock, next_id);

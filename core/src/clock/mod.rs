@@ -191,7 +191,6 @@ impl Clock {
     }
 
     /// How long after it is recorded a marker on an idle stream is placed, at the high end.
-    #[allow(dead_code, reason = "the profiler will use it")]
     pub(crate) fn idle_latency(&self) -> Option<Duration> {
         let nanos = self.idle_latency.load(Ordering::Relaxed);
         (nanos != u64::MAX).then(|| Duration::from_nanos(nanos))

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::check::{Check, Outcome, Verdict, refused};
-use super::rig::{Rig, all_records, ensure_within, work_if_able};
+use super::rig::{Rig, all_records, ensure_within, profiler_for, work_if_able};
 use crate::backend::ErrorKind::WrongContext;
 use crate::backend::{Context, EventOptions, Stream, TimingEvent};
 use crate::clock::Clock;
-use crate::profiler::Profiler;
 
 pub(super) fn checks<C: Context>() -> Vec<Check<C>> {
     vec![
@@ -107,7 +106,7 @@ fn ensure_apart<C: Context>(one: &C, other: &C) -> Outcome<()> {
 /// Gives the widest error bound.
 fn relay<C: Context>(rig: &Rig<'_, C>, contexts: &[&C]) -> Outcome<Duration> {
     const LEG: Duration = Duration::from_millis(2);
-    let profiler = Profiler::new(contexts[0])?;
+    let profiler = profiler_for(contexts[0])?;
     let mut runners = Vec::new();
     for context in contexts {
         profiler.add_context(*context)?;

@@ -275,6 +275,11 @@ impl<'a, C: Context> Rig<'a, C> {
     }
 }
 
+/// A profiler that times every span, whatever the environment says.
+pub(super) fn profiler_for(context: &impl Context) -> Result<Profiler> {
+    Profiler::builder(context).ignore_environment().build()
+}
+
 /// Enqueues work where the backend can, for a check that has something to show without it too.
 pub(super) fn work_if_able(stream: &impl Stream, length: Duration) -> Result<()> {
     match stream.spin(length) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::check::{Check, Outcome, optional};
-use super::rig::{HOLD, Rig, all_records, ensure_within, records, work_if_able};
+use super::rig::{HOLD, Rig, all_records, ensure_within, profiler_for, records, work_if_able};
 use crate::backend::{Context, Stream, TimingEvent};
 use crate::profiler::{Profiler, Track};
 
@@ -21,7 +21,7 @@ pub(super) fn checks<C: Context>() -> Vec<Check<C>> {
 }
 
 fn profile<C: Context>(rig: &Rig<'_, C>) -> Outcome<(Profiler, Track, C::Stream)> {
-    let (profiler, stream) = (Profiler::new(rig.context())?, rig.stream()?);
+    let (profiler, stream) = (profiler_for(rig.context())?, rig.stream()?);
     let track = profiler.track("conformance", &stream)?;
     Ok((profiler, track, stream))
 }
@@ -108,7 +108,7 @@ fn recycling<C: Context>(rig: &Rig<'_, C>) -> Outcome {
 fn drop_while_pending<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     let stream = rig.stream()?;
     rig.while_busy(&stream, HOLD, "making or dropping a profiler", || {
-        let profiler = Profiler::new(rig.context())?;
+        let profiler = profiler_for(rig.context())?;
         let track = profiler.track("conformance", &stream)?;
         track.span("pending").end();
         drop(track.start("abandoned"));

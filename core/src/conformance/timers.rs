@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::check::{Check, Outcome, Verdict, optional};
-use super::rig::{HOLD, Rig, all_records, between, ensure_within, records, work_if_able};
+use super::rig::{
+    HOLD, Rig, all_records, between, ensure_within, profiler_for, records, work_if_able,
+};
 use crate::backend::{Context, EventOptions, Result, Stream, Timestamp, TimingEvent};
 use crate::clock::MAX_DRIFT_PPM;
-use crate::profiler::Profiler;
 
 /// Above these, times are still right, but of little use for short kernels.
 const COARSE_TICK: Duration = Duration::from_micros(2);
@@ -170,7 +171,7 @@ fn drift<C: Context>(rig: &Rig<'_, C>) -> Outcome {
 fn error_bound<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     const MARKERS: usize = 40;
     require_calibration(rig)?;
-    let (profiler, stream) = (Profiler::new(rig.context())?, rig.stream()?);
+    let (profiler, stream) = (profiler_for(rig.context())?, rig.stream()?);
     let track = profiler.track("error-bound", &stream)?;
     let mut brackets = Vec::new();
     for _ in 0..MARKERS {
@@ -199,7 +200,7 @@ fn error_bound<C: Context>(rig: &Rig<'_, C>) -> Outcome {
 }
 
 fn known_duration<C: Context>(rig: &Rig<'_, C>) -> Outcome {
-    let (profiler, stream) = (Profiler::new(rig.context())?, rig.stream()?);
+    let (profiler, stream) = (profiler_for(rig.context())?, rig.stream()?);
     let track = profiler.track("known-duration", &stream)?;
     optional(stream.spin(Duration::ZERO))?;
     let mut worst_excess = Duration::ZERO;

@@ -293,7 +293,7 @@ impl Lane {
             self.recorder.begin_reading();
             let idle_latency = self.clock.idle_latency().unwrap_or_default();
             while read < limit
-                && let Some((boundary, placed)) = self.recorder.read_next(None)
+                && let Some((boundary, placed)) = self.recorder.read_next()
             {
                 let placed = placed.map_err(|error| note_error(error, shared));
                 self.pass(boundary, placed, idle_latency, shared);

@@ -138,7 +138,7 @@ impl<T> Recorder<T> {
         });
     }
 
-    /// Prepares a run of [`read_next`](Self::read_next) calls by renewing a stale base.
+    /// Prepares a batch of [`read_next`](Self::read_next) calls by renewing a stale base.
     pub(crate) fn begin_reading(&mut self) {
         if !self.is_idle() {
             self.reader.begin(&self.clock, self.next_id());
@@ -146,21 +146,12 @@ impl<T> Recorder<T> {
     }
 
     /// The oldest marker's payload and time, or `None` while that marker is pending.
-    ///
-    /// The time will not be before `after`, a marker on another stream that this one waited for.
-    pub(crate) fn read_next(&mut self, after: Option<Placement>) -> Option<(T, Result<Placement>)> {
-        let placed = self.place_oldest(after)?;
+    pub(crate) fn read_next(&mut self) -> Option<(T, Result<Placement>)> {
+        let placed = self.place_oldest()?;
         Some((self.take_oldest(placed.is_ok())?, placed))
     }
 
-    /// The markers that have completed, oldest first. Each is read as it is asked for.
-    #[allow(dead_code, reason = "the profiler will use it")]
-    pub(crate) fn read_batch(&mut self) -> impl Iterator<Item = (T, Result<Placement>)> {
-        self.begin_reading();
-        std::iter::from_fn(|| self.read_next(None))
-    }
-
-    fn place_oldest(&mut self, after: Option<Placement>) -> Option<Result<Placement>> {
+    fn place_oldest(&mut self) -> Option<Result<Placement>> {
         let marker = self.pending.front()?;
         let subject = Subject {
             id: self.oldest,
@@ -171,7 +162,7 @@ impl<T> Recorder<T> {
             },
             enqueued: marker.enqueued,
             role: marker.role,
-            after,
+            after: None,
         };
         let placed = self.reader.read(&self.clock, subject);
         placed.or_else(|| self.check_stalled().err().map(Err))
