@@ -38,6 +38,7 @@
 //! | `tracing` | `gputick::export::tracing`, events in the submitting span | nothing |
 //! | `metrics` | `gputick::export::metrics`, histograms and loss counters | nothing |
 //! | `opentelemetry` | `gputick::export::opentelemetry`, spans over OTLP | nothing |
+//! | `baseline` | `gputick::bench::Baseline`, saved times to check a later run against | nothing |
 //! | `criterion` | `gputick::criterion`, GPU time in `cargo bench` | nothing |
 //! | `conformance` | `gputick::conformance`, which checks a backend or a machine | nothing |
 //! | `serde` | `Serialize` for results | nothing |

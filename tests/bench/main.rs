@@ -2,6 +2,7 @@
 
 #![cfg(feature = "mock")]
 
+mod baseline;
 mod comparison;
 #[cfg(feature = "criterion")]
 mod criterion;

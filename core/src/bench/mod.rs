@@ -8,6 +8,8 @@
 //! A *round* is one batch of empty launches and one batch of each candidate, in random order.
 //! Samples of one batch are not independent, so intervals and verdicts rest on the batches' medians.
 
+#[cfg(feature = "baseline")]
+mod baseline;
 mod candidate;
 mod comparison;
 mod entry;
@@ -29,6 +31,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "baseline")]
+pub use self::baseline::{Baseline, BaselineCheck, BaselineError, Change, CheckedResult};
 pub use self::candidate::Candidate;
 pub use self::comparison::{Comparison, Difference, Verdict};
 pub use self::error::BenchError;

@@ -9,6 +9,7 @@ use crate::backend::Result;
 /// The state in which each sample finds the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+// Saved baselines hold these names.
 #[cfg_attr(
     feature = "serde",
     derive(serde::Serialize, serde::Deserialize),
