@@ -165,6 +165,7 @@ pub enum Stop {
     /// disturbed.
     Unsteady,
     /// It had clearly lost the [race](super::Bench::race), so its time may be less precise.
+    /// Work of over 0.5 ms may also have found the caches as another candidate left them.
     Lost,
 }
 

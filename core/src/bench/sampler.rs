@@ -19,7 +19,9 @@ const MAX_LEAD_INS: u32 = 2;
 pub(super) const MARKERS: u32 = 1 + 2 * (MAX_LEAD_INS + MAX_LAUNCHES);
 /// How long a batch of several samples may take. Work may be many launches, each of which costs the
 /// host some microseconds, so this keeps a batch below the thousand commands that a driver queues.
-pub(super) const BATCH_TIME: Duration = Duration::from_millis(1);
+const BATCH_TIME: Duration = Duration::from_millis(1);
+/// Beside a launch this long, loading its code or refilling the caches takes little time.
+pub(super) const SLOW: Duration = Duration::from_micros(500);
 /// A pause behind the gate, in which the last commands that were enqueued reach the device.
 const SETTLE: Duration = Duration::from_micros(10);
 /// An idle device starts a batch within microseconds. A shared one takes turns of a millisecond or so.
@@ -141,7 +143,7 @@ impl<S: Stream> Sampler<'_, S> {
         let mut plan = Plan::one_sample(1);
         let first = self.batch(candidate, plan, false)?;
         let mut fastest = first.median().unwrap_or(f64::INFINITY);
-        if duration.is_some_and(|duration| first.waited >= duration.max(BATCH_TIME)) {
+        if duration.is_some_and(|duration| first.waited >= duration.max(SLOW)) {
             let cost = first.waited;
             return Ok(WarmUp { cost, fastest });
         }

@@ -121,8 +121,8 @@ impl<S> Bench<S> {
         self
     }
 
-    /// Sets how long each candidate runs untimed at first, in one launch at least. The default is
-    /// 2 ms; a device that is slow to raise its clocks needs more.
+    /// Sets how long the work runs untimed at first. Candidates share this time, and each gets one
+    /// launch at least. The default is 2 ms; a device that is slow to raise its clocks needs more.
     #[must_use]
     pub fn warm_up(mut self, duration: Duration) -> Self {
         self.settings.warm_up = duration;

@@ -1,13 +1,15 @@
 //! Gives the candidates their turns, and decides when to stop.
 
+mod warm_up;
+
 use std::time::Duration;
 
 use super::comparison::Outcome;
-use super::entry::{Entry, MAX_STALLS, Run, State};
+use super::entry::{Entry, Run, State};
 use super::error::{OPERATION, refusal, with_name};
 use super::measurement::nanos;
-use super::sampler::{BATCH_TIME, MAX_LAUNCHES, Plan, Sampler, WarmUp, times_in_batch};
-use super::{BenchError, Candidate, Comparison, Mode, Stop, Warning, race, steadiness};
+use super::sampler::{Plan, SLOW, Sampler};
+use super::{BenchError, Candidate, Comparison, Stop, Warning, race, steadiness};
 use crate::backend::{Error, ErrorKind, Result, Stream, Timestamp};
 
 /// Fewer would give an interval, but could not show a shift in the device's speed.
@@ -16,7 +18,7 @@ const MIN_ROUNDS: usize = 8;
 const MIN_TIME: Duration = Duration::from_millis(2);
 /// Bounds the memory of each candidate.
 pub(super) const MAX_SAMPLES: usize = 1_000_000;
-/// Another kernel's caches cannot make a launch of a millisecond this many times as long.
+/// Another kernel's caches cannot make a [`SLOW`] launch this many times as long.
 const FAR_BEHIND: f64 = 1.2;
 /// Work that takes the host this long to enqueue could outlast the gate, with its lead-ins.
 const SLOW_HOST: Duration = Duration::from_millis(5);
@@ -75,63 +77,7 @@ fn invalid_readings() -> Error {
     Error::new(ErrorKind::InvalidReading, OPERATION)
 }
 
-impl<'a, 'work, S: Stream, E> Rounds<'a, 'work, S, E> {
-    pub(super) fn warm_up(
-        mut sampler: Sampler<'a, S>,
-        goal: Goal,
-        candidates: &'a mut [Candidate<'work, S, E>],
-    ) -> Result<Self, BenchError<E>> {
-        let (began, settings) = (sampler.now(), sampler.settings);
-        let empty = sampler
-            .warm_up(&mut empty_launch(), None)
-            .map_err(Error::from)?;
-        let (bare_markers, launches_block) = time_bare_markers(&mut sampler)?;
-
-        let duration = (!goal.is_fixed()).then_some(settings.warm_up);
-        let is_alone = candidates.len() == 1;
-        let mut warm_ups = Vec::new();
-        for (index, candidate) in candidates.iter_mut().enumerate() {
-            warm_ups.push(match sampler.warm_up(candidate, duration) {
-                Err(error) if is_alone => return Err(error.named(candidate.name())),
-                Err(error) => Err(survive(&mut sampler, index, candidate.name(), error)?),
-                found => found,
-            });
-        }
-
-        let slowest = warm_ups.iter().flatten().map(|found| found.cost).max();
-        let launches = match (settings.mode, slowest) {
-            (Mode::Warm | Mode::Cold, _) => 1,
-            (_, Some(cost)) if !goal.is_fixed() => times_in_batch(cost).clamp(2, MAX_LAUNCHES),
-            _ => MAX_LAUNCHES,
-        };
-        let tick = sampler.stream.domain().quirks().tick;
-        let entries = candidates.iter().zip(warm_ups).map(|(candidate, found)| {
-            let warm_up = *found.as_ref().unwrap_or(&WarmUp::NONE);
-            let cost = if goal.is_fixed() {
-                Duration::MAX
-            } else {
-                warm_up.cost
-            };
-            let plan = sampler.plan(candidate, cost, launches);
-            let mut entry = Entry::new(warm_up, plan, !launches_block, tick);
-            entry.state = found.map_or_else(State::Failed, |_| State::Running);
-            entry
-        });
-        let floor_plan = sampler.plan(&empty_launch(), empty.cost, launches);
-        Ok(Self {
-            entries: entries.collect(),
-            floor: Entry::new(empty, floor_plan, !launches_block, tick),
-            sampler,
-            goal,
-            candidates,
-            bare_markers,
-            launches_block,
-            batches: 0,
-            late_batches: 0,
-            began,
-        })
-    }
-
+impl<S: Stream, E> Rounds<'_, '_, S, E> {
     pub(super) fn take(
         mut self,
         on_progress: &mut dyn FnMut(Progress),
@@ -240,7 +186,7 @@ impl<'a, 'work, S: Stream, E> Rounds<'a, 'work, S, E> {
                 .and_then(|round| entry.readings.in_round(round));
             before.unwrap_or(entry.warm_up.fastest)
         };
-        let is_slow = latest(index) >= BATCH_TIME.as_nanos() as f64;
+        let is_slow = latest(index) >= SLOW.as_nanos() as f64;
         let is_far_behind =
             leader.is_some_and(|leader| latest(index) > FAR_BEHIND * latest(leader));
         match &self.entries[..] {
@@ -361,26 +307,6 @@ impl<'a, 'work, S: Stream, E> Rounds<'a, 'work, S, E> {
             });
         Comparison::new(outcomes.collect(), run.settings.confidence)
     }
-}
-
-/// The time between two markers with nothing between them, and whether launches block.
-///
-/// None of the program's code runs behind this gate. If it keeps timing out all the same, the launch
-/// of the gate itself is waiting for the gate to end.
-fn time_bare_markers<S: Stream>(sampler: &mut Sampler<'_, S>) -> Result<(Option<f64>, bool)> {
-    let mut nothing = Candidate::new("", |_: &S| Ok::<_, Error>(()));
-    let plan = Plan {
-        samples: MAX_LAUNCHES,
-        launches: 1,
-        lead_ins: 1,
-    };
-    for _ in 0..MAX_STALLS {
-        let batch = sampler.batch(&mut nothing, plan, true)?;
-        if !batch.gate_timed_out {
-            return Ok((batch.median(), false));
-        }
-    }
-    Ok((None, true))
 }
 
 /// Hands a candidate's `error` back if the others can go on, and otherwise gives the run's error.
