@@ -74,6 +74,12 @@ KERNELS = [
 ]
 
 
+def compile_kernels(folder: Path) -> Path:
+    source, cubin = Path(__file__).with_name("kernels.cu"), folder / "kernels.cubin"
+    subprocess.run(["nvcc", "-cubin", "-arch=native", source, "-o", cubin], check=True)
+    return cubin
+
+
 def random_floats(count: int) -> Any:
     return cupy.from_dlpack(torch.empty(count, device="cuda").uniform_(0.5, 1))
 
@@ -135,7 +141,9 @@ class Timers:
                 launch()
             torch.cuda.synchronize()
         events = profile.profiler.kineto_results.events()
-        return float(statistics.median(e.duration_ns() for e in events if e.name() == case.kernel))
+        # The profiler demangles, so a template's instance is known by the template's name.
+        ours = [e for e in events if e.name() == case.kernel or e.name().startswith("void tiled<")]
+        return float(statistics.median(e.duration_ns() for e in ours))
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -223,15 +231,13 @@ def compare_waits(reports: list[Report], do_bench_millis: float) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("gputick", type=Path, help="the binary, built with --features cuda")
+    parser.add_argument("gputick", type=Path, help="the binary")
     parser.add_argument("--reports", type=Path, help="write gputick's reports to this JSON file")
     options = parser.parse_args()
 
     reports: list[Report] = []
     with tempfile.TemporaryDirectory() as folder:
-        source, cubin = Path(__file__).with_name("kernels.cu"), Path(folder, "kernels.cubin")
-        subprocess.run(["nvcc", "-cubin", "-arch=native", source, "-o", cubin], check=True)
-        timers = Timers(options.gputick, cubin)
+        timers = Timers(options.gputick, compile_kernels(Path(folder)))
         print(
             f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, Triton {triton.__version__}"
         )

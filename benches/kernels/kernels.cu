@@ -1,4 +1,4 @@
-// The kernels that compare.py times.
+// The kernels that compare.py and tune.py time.
 
 static __device__ unsigned long long now() {
     unsigned long long nanos;
@@ -55,3 +55,31 @@ extern "C" __global__ void evict(const ulonglong2 *scratch) {
     const ulonglong2 *mine = scratch + blockIdx.x * blockDim.x + threadIdx.x;
     asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(mine));
 }
+
+// Any square matrices, in blocks of TILE by TILE threads. Each thread makes WORK by WORK products.
+template <int TILE, int WORK>
+__global__ void __launch_bounds__(TILE * TILE) tiled(const float *a, const float *b, float *product, unsigned side) {
+    __shared__ float a_tile[TILE * WORK][TILE], b_tile[TILE][TILE * WORK];
+    unsigned x = threadIdx.x, y = threadIdx.y;
+    unsigned row = blockIdx.y * TILE * WORK + y, column = blockIdx.x * TILE * WORK + x;
+    float sums[WORK][WORK] = {};
+    for (unsigned tile = 0; tile < side; tile += TILE) {
+        for (unsigned i = 0; i < TILE * WORK; i += TILE) {
+            a_tile[y + i][x] = row + i < side && tile + x < side ? a[(row + i) * side + tile + x] : 0;
+            b_tile[y][x + i] = tile + y < side && column + i < side ? b[(tile + y) * side + column + i] : 0;
+        }
+        __syncthreads();
+        for (unsigned k = 0; k < TILE; k++)
+            for (unsigned i = 0; i < WORK; i++)
+                for (unsigned j = 0; j < WORK; j++) sums[i][j] += a_tile[y + i * TILE][k] * b_tile[k][x + j * TILE];
+        __syncthreads();
+    }
+    for (unsigned i = 0; i < WORK; i++)
+        for (unsigned j = 0; j < WORK; j++)
+            if (row + i * TILE < side && column + j * TILE < side)
+                product[(row + i * TILE) * side + column + j * TILE] = sums[i][j];
+}
+
+#define TILED(TILE, WORK) template __global__ void tiled<TILE, WORK>(const float *, const float *, float *, unsigned);
+#define EACH_WORK(TILE) TILED(TILE, 1) TILED(TILE, 2) TILED(TILE, 3) TILED(TILE, 4)
+EACH_WORK(4) EACH_WORK(8) EACH_WORK(16) EACH_WORK(24) EACH_WORK(32)

@@ -19,8 +19,8 @@ enum Command {
     Devices(devices::Args),
     /// Time an upload, kernel and download pipeline on two streams
     Demo(demo::Args),
-    /// Time one kernel from a PTX, cubin, fatbin or code object file
-    Bench(bench::Args),
+    /// Time, rank or check kernels from PTX, cubin, fatbin or code object files
+    Bench(Box<bench::Args>),
     /// Check whether this machine's GPU timers can be trusted
     Doctor(doctor::Args),
 }
@@ -49,7 +49,7 @@ fn execute(command: &Command) -> anyhow::Result<u8> {
     match command {
         Command::Devices(args) => devices::run(args)?,
         Command::Demo(args) => demo::run(args)?,
-        Command::Bench(args) => bench::run(args)?,
+        Command::Bench(args) => return bench::run(args),
         Command::Doctor(args) => doctor::run(args)?,
     }
     Ok(0)

@@ -2,9 +2,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gputick::bench::{Candidate, Measurement, Mode, Verdict, Warning};
+use gputick::bench::{Candidate, Measurement, Mode, Stop, Verdict, Warning};
 use gputick::compute::{DeviceBuffer, LaunchShape};
-use gputick::{AnyStream, Bench, Result, Stream};
+use gputick::{AnyStream, Bench, Error, Result, Stream};
 
 use crate::fixture::{Gpu, PATIENCE, micros, millis};
 
@@ -135,5 +135,38 @@ fn a_kernel_is_told_from_a_slower_one_and_not_from_itself() -> Result<()> {
     }
     println!("{wrong} of 200 comparisons with itself gave a verdict");
     assert!(wrong <= 10);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn work_on_another_stream_is_an_error() -> Result<()> {
+    let gpu = Gpu::open()?;
+    for mode in [Mode::Warm, Mode::Cold, Mode::BackToBack] {
+        let mut bench = Bench::new(&gpu.context)?.mode(mode);
+        let error = Error::from(bench.run(|_| gpu.stream.spin(micros(10))).unwrap_err());
+        assert!(
+            error.to_string().contains("nothing was enqueued"),
+            "{error}"
+        );
+        gpu.stream.synchronize()?;
+        let empty = bench.run(spin(Duration::ZERO))?;
+        assert!(empty.warnings.contains(&Warning::NearFloor), "{empty}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn work_that_alternates_is_flagged() -> Result<()> {
+    let gpu = Gpu::open()?;
+    let mut lengths = [millis(1), millis(3)].into_iter().cycle();
+    let mut bench = Bench::new(&gpu.context)?.time_limit(millis(100));
+    let result = bench.run(|stream| stream.spin(lengths.next().unwrap()))?;
+    let is_mixed = |warning: &Warning| matches!(warning, Warning::MixedSpeeds { .. });
+    assert!(
+        result.warnings.iter().any(is_mixed) && result.stop != Stop::Precise,
+        "{result}"
+    );
     Ok(())
 }

@@ -1,17 +1,6 @@
 use anyhow::{Context, Result, bail, ensure};
 
-use super::size;
-
-pub(super) const HELP: &str = "\
-Arguments, one --arg for each of the kernel's parameters, in order:
-  u32:1000  f32:1.5  a scalar: i8, i16, i32, i64, u8, u16, u32, u64, f32 or f64
-  buf:64MiB          a buffer of non-zero data, which reads as ordinary floats of any width
-  zeros:4KiB         a buffer of zeros, for indices and counters
-  hex:0100000002     the bytes of any other value, such as a struct
-  null               a null pointer
-
-Example:
-  gputick bench add.ptx --grid 4096 --block 256 --arg buf:4MiB --arg u32:1048576";
+use super::number;
 
 /// One argument of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,27 +23,27 @@ impl Argument {
         let (kind, value) = (text.split_once(':'))
             .context("give a type and a value, as in u32:1000 or buf:64MiB")?;
         macro_rules! scalar {
-            ($type:ty) => {{
-                let parsed = value.parse::<$type>().ok();
+            ($parse:ident, $type:ty) => {{
+                let parsed = number::$parse::<$type>(value);
                 let parsed =
                     parsed.with_context(|| format!("{value:?} is not a value of {kind}"))?;
                 parsed.to_ne_bytes().into()
             }};
         }
         Ok(Self::Value(match kind {
-            "i8" => scalar!(i8),
-            "i16" => scalar!(i16),
-            "i32" => scalar!(i32),
-            "i64" => scalar!(i64),
-            "u8" => scalar!(u8),
-            "u16" => scalar!(u16),
-            "u32" => scalar!(u32),
-            "u64" => scalar!(u64),
-            "f32" => scalar!(f32),
-            "f64" => scalar!(f64),
+            "i8" => scalar!(whole, i8),
+            "i16" => scalar!(whole, i16),
+            "i32" => scalar!(whole, i32),
+            "i64" => scalar!(whole, i64),
+            "u8" => scalar!(whole, u8),
+            "u16" => scalar!(whole, u16),
+            "u32" => scalar!(whole, u32),
+            "u64" => scalar!(whole, u64),
+            "f32" => scalar!(float, f32),
+            "f64" => scalar!(float, f64),
             "hex" => hex::decode(value)?,
             "buf" | "zeros" => {
-                let (bytes, zeroed) = (size::bytes(value)?, kind == "zeros");
+                let (bytes, zeroed) = (number::bytes(value)?, kind == "zeros");
                 ensure!(
                     bytes > 0,
                     "a buffer needs at least one byte; or give `null`"
@@ -98,6 +87,9 @@ mod tests {
             ("u64:10000", &10_000_u64.to_ne_bytes()[..]),
             ("i16:-2", &[0xfe, 0xff]),
             ("f32:1.5", &1.5_f32.to_ne_bytes()),
+            ("f32:-inf", &f32::NEG_INFINITY.to_ne_bytes()),
+            ("f64:0e5", &[0; 8]),
+            ("u32:1e6", &1_000_000_u32.to_ne_bytes()),
             ("hex:01ff02", &[1, 255, 2]),
             ("null", &[0; 8]),
         ] {
@@ -112,7 +104,20 @@ mod tests {
             Argument::Buffer { bytes, zeroed }
         );
         for bad in [
-            "", "7", "u8:256", "u32:-1", "u32:1.5", "int:1", "buf:0", "buf:lots", "hex:1",
+            "",
+            "7",
+            "u8:256",
+            "u32:-1",
+            "u32:1.5",
+            "int:1",
+            "buf:0",
+            "buf:lots",
+            "hex:1",
+            "f32:1e99",
+            "f32:-1e99",
+            "f32:1e-99",
+            "f64:1e999",
+            "i32:1e10",
         ] {
             assert!(Argument::parse(bad).is_err(), "{bad}");
         }

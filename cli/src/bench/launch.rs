@@ -1,83 +1,168 @@
-//! The kernel that the user named, with its arguments on the device.
+//! The kernels that the user named, with their arguments on the device.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use gputick::compute::{DeviceBuffer, HostBuffer, Kernel, LaunchShape, Module};
-use gputick::{AnyContext, AnyStream, Context, Error, ErrorKind, Stream};
+use gputick::compute::{DeviceBuffer, HostBuffer, Kernel, Module};
+use gputick::{AnyContext, AnyStream, Context, Error, ErrorKind, Stream, demangle};
+use itertools::Itertools;
 
 use super::argument::{self, Argument};
 use super::file::KernelFile;
-use crate::output;
+use super::kernel_name;
+use super::sweep::Request;
 
 /// Triton puts up to this many pointers to scratch memory after a kernel's own parameters.
 /// Unless the kernel uses that memory, it passes null.
 const MAX_TRITON_POINTERS: usize = 2;
 
-pub(super) struct Launch {
+/// A kernel under the name that the results show. If it could not be prepared, that is its result.
+pub(super) struct Entrant<'a> {
     pub(super) name: String,
+    pub(super) request: &'a Request,
+    pub(super) launch: Result<Launch>,
+}
+
+pub(super) struct Launch {
     kernel: Kernel,
-    shape: LaunchShape,
     values: Vec<Vec<u8>>,
-    _buffers: Vec<DeviceBuffer>,
     is_from_triton: bool,
 }
 
-impl Launch {
-    pub(super) fn prepare(
-        context: &AnyContext,
-        file: &KernelFile,
-        name: Option<&str>,
-        shape: LaunchShape,
-        arguments: &[Argument],
-    ) -> Result<Self> {
-        let in_file = || file.path.display().to_string();
-        let module = load(context, file)?;
-        let name = match name {
-            Some(name) => name.to_owned(),
-            None => only_kernel(&module).with_context(in_file)?,
-        };
-        let kernel = module.kernel(&name).with_context(in_file)?;
+/// Owns the modules and buffers that the launches of one ranking share.
+pub(super) struct Loader<'a> {
+    context: &'a AnyContext,
+    modules: HashMap<&'a Path, Loaded>,
+    /// By the argument's position, its size, and whether it is zeroed.
+    buffers: HashMap<(usize, usize, bool), DeviceBuffer>,
+    /// What the user should know about the launches.
+    pub(super) notes: BTreeSet<String>,
+}
 
-        let (mut arguments, is_from_triton) = (arguments.to_vec(), file.is_from_triton());
-        match kernel.parameter_sizes() {
-            Some(sizes) => {
-                let hidden = hidden_pointers(sizes, &arguments, is_from_triton)
-                    .with_context(|| format!("the arguments do not fit {name}"))?;
-                if hidden > 0 {
-                    output::note(format_args!(
-                        "passing null for Triton's {hidden} hidden parameters"
-                    ));
-                    arguments.resize(sizes.len(), Argument::null());
-                }
+struct Loaded {
+    module: Module,
+    /// An error where the driver cannot list the kernels.
+    symbols: gputick::Result<Vec<String>>,
+    is_from_triton: bool,
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn new(context: &'a AnyContext) -> Self {
+        Self {
+            context,
+            modules: HashMap::new(),
+            buffers: HashMap::new(),
+            notes: BTreeSet::new(),
+        }
+    }
+
+    /// An entrant for each kernel of `file` that `request` names.
+    pub(super) fn prepare(
+        &mut self,
+        file: &'a KernelFile,
+        request: &'a Request,
+    ) -> Vec<Entrant<'a>> {
+        let entrant = |kernel: &str, launch| Entrant {
+            name: format!("{kernel} {}", request.label).trim().to_owned(),
+            request,
+            launch,
+        };
+        let symbols = match self.find(file, request.kernel.as_deref()) {
+            Ok(symbols) => symbols,
+            Err(error) => {
+                return vec![entrant(
+                    request.kernel.as_deref().unwrap_or_default(),
+                    Err(error),
+                )];
             }
-            None => output::note(
-                "the driver does not tell this kernel's parameters, so the arguments are not checked",
-            ),
+        };
+        // Overloads share a name in the source, so only their symbols tell them apart.
+        let names = symbols.iter().map(|symbol| demangle(symbol)).collect_vec();
+        let names = if names.iter().all_unique() {
+            &names
+        } else {
+            &symbols
+        };
+        (symbols.iter().zip(names))
+            .map(|(symbol, name)| {
+                entrant(name, self.launch(&file.path, symbol, &request.arguments))
+            })
+            .collect()
+    }
+
+    fn find(&mut self, file: &'a KernelFile, wanted: Option<&str>) -> Result<Vec<String>> {
+        let loaded = match self.modules.entry(&file.path) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            Entry::Vacant(place) => {
+                let module = load(self.context, file)?;
+                place.insert(Loaded {
+                    symbols: module.kernel_names(),
+                    is_from_triton: file.is_from_triton(),
+                    module,
+                })
+            }
+        };
+        choose(&loaded.symbols, wanted).with_context(|| file.path.display().to_string())
+    }
+
+    fn launch(&mut self, file: &Path, symbol: &str, arguments: &[Argument]) -> Result<Launch> {
+        let Loaded {
+            ref module,
+            is_from_triton,
+            ..
+        } = self.modules[file];
+        let kernel = module
+            .kernel(symbol)
+            .with_context(|| file.display().to_string())?;
+        let mut arguments = arguments.to_vec();
+        if let Some(sizes) = kernel.parameter_sizes() {
+            let hidden = hidden_pointers(sizes, &arguments, is_from_triton)
+                .context("the arguments do not fit")?;
+            if hidden > 0 {
+                (self.notes).insert(format!(
+                    "passing null for Triton's {hidden} hidden parameters"
+                ));
+                arguments.resize(sizes.len(), Argument::null());
+            }
+        } else {
+            let note =
+                "the driver does not tell a kernel's parameters, so the arguments are not checked";
+            self.notes.insert(note.into());
         }
 
-        let mut buffers = Vec::new();
-        let values = arguments.into_iter().map(|argument| match argument {
-            Argument::Value(bytes) => Ok(bytes),
-            Argument::Buffer { bytes, zeroed } => {
-                let buffer = filled_buffer(context, bytes, zeroed)?;
-                let address = buffer.address().to_ne_bytes().into();
-                buffers.push(buffer);
-                Ok(address)
-            }
-        });
-        Ok(Self {
-            name,
+        let values = arguments
+            .into_iter()
+            .enumerate()
+            .map(|(position, argument)| match argument {
+                Argument::Value(bytes) => Ok(bytes),
+                Argument::Buffer { bytes, zeroed } => {
+                    let buffer = match self.buffers.entry((position, bytes, zeroed)) {
+                        Entry::Occupied(buffer) => buffer.into_mut(),
+                        Entry::Vacant(place) => {
+                            place.insert(filled_buffer(self.context, bytes, zeroed)?)
+                        }
+                    };
+                    Ok(buffer.address().to_ne_bytes().into())
+                }
+            });
+        Ok(Launch {
             kernel,
-            shape,
             values: values.collect::<Result<_>>()?,
-            _buffers: buffers,
             is_from_triton,
         })
     }
+}
 
-    pub(super) fn enqueue(&self, stream: &AnyStream) -> gputick::Result<()> {
-        let arguments: Vec<_> = self.values.iter().map(Vec::as_slice).collect();
+impl Entrant<'_> {
+    /// The [`Loader`] that made this must live until the launch ends.
+    pub(super) fn enqueue(&self, stream: &AnyStream) -> Result<()> {
+        let launch = self.launch.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        let arguments: Vec<_> = launch.values.iter().map(Vec::as_slice).collect();
         // SAFETY: the user vouches for the kernel with these arguments, whose buffers are alive.
-        unsafe { self.kernel.launch(stream, self.shape, &arguments) }
+        unsafe { launch.kernel.launch(stream, self.request.shape, &arguments) }
+            .map_err(|error| self.explain(&error))
     }
 
     /// `error`, which a run of this gave, in terms of the command's options.
@@ -99,7 +184,11 @@ impl Launch {
             ),
             _ => return error.clone().into(),
         };
-        let for_triton = if self.is_from_triton { for_triton } else { "" };
+        let is_from_triton = self
+            .launch
+            .as_ref()
+            .is_ok_and(|launch| launch.is_from_triton);
+        let for_triton = if is_from_triton { for_triton } else { "" };
         with_advice(error, &format!("{advice}{for_triton}"))
     }
 }
@@ -134,28 +223,44 @@ fn load(context: &AnyContext, file: &KernelFile) -> Result<Module> {
     module.with_context(|| format!("cannot load {}", file.path.display()))
 }
 
-fn only_kernel(module: &Module) -> Result<String> {
-    let mut names = module
-        .kernel_names()
-        .context("name the kernel with --kernel")?;
-    match names.len() {
-        0 => bail!("it has no kernels"),
-        1 => Ok(names.remove(0)),
-        _ => bail!("it has several kernels; choose one of {names:?} with --kernel"),
+/// The symbols that `wanted` names, or else the only one.
+fn choose(symbols: &gputick::Result<Vec<String>>, wanted: Option<&str>) -> Result<Vec<String>> {
+    let symbols = match (symbols, wanted) {
+        (Ok(symbols), _) => symbols,
+        (Err(_), Some(symbol)) => return Ok(vec![symbol.into()]),
+        (Err(error), None) => return Err(error.clone()).context("name the kernel with --kernel"),
+    };
+    let names = || {
+        symbols
+            .iter()
+            .map(|symbol| demangle(symbol))
+            .sorted()
+            .collect_vec()
+    };
+    match (wanted, &symbols[..]) {
+        (_, []) => bail!("it has no kernels"),
+        (None, [_]) => Ok(symbols.clone()),
+        (None, _) => bail!(
+            "it has several kernels; choose among {:?} with --kernel",
+            names()
+        ),
+        (Some(wanted), _) => match &kernel_name::matching(symbols, wanted)[..] {
+            [] => bail!("it has no {wanted:?}, only {:?}", names()),
+            found => Ok(found.iter().copied().cloned().collect()),
+        },
     }
 }
 
 /// Checks `arguments` against the parameters' `sizes`, and counts those that Triton would supply.
 fn hidden_pointers(sizes: &[usize], arguments: &[Argument], is_from_triton: bool) -> Result<usize> {
     let given: Vec<_> = arguments.iter().map(Argument::parameter_size).collect();
+    let most = if is_from_triton {
+        MAX_TRITON_POINTERS
+    } else {
+        0
+    };
     let missing = sizes.strip_prefix(&given[..]).filter(|missing| {
-        missing.len()
-            <= if is_from_triton {
-                MAX_TRITON_POINTERS
-            } else {
-                0
-            }
-            && missing.iter().all(|&size| size == Argument::POINTER_BYTES)
+        missing.len() <= most && missing.iter().all(|&size| size == Argument::POINTER_BYTES)
     });
     missing.map(<[_]>::len).with_context(|| {
         let hint = if is_from_triton {

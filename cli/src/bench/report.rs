@@ -1,145 +1,186 @@
-//! A measurement as JSON, and as a picture.
+//! The results as text, JSON or CSV.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use anyhow::Result;
 use gputick::DeviceInfo;
-use gputick::bench::{Measurement, Stop};
+use gputick::bench::{BaselineCheck, Change, Comparison, Measurement, Stop, Verdict};
+use itertools::Itertools;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-const MAX_BINS: u128 = 10;
-const BAR_WIDTH: usize = 40;
+use super::args::Args;
+use super::histogram::histogram;
+use crate::output;
+
+/// The candidates of one size.
+pub(super) struct Ranking<'a> {
+    pub(super) size: &'a str,
+    pub(super) comparison: Comparison<anyhow::Error>,
+}
+
+pub(super) struct Report<'a> {
+    pub(super) device: &'a DeviceInfo,
+    /// The step of the device's clock.
+    pub(super) tick: Duration,
+    pub(super) rankings: &'a [Ranking<'a>],
+    pub(super) check: Option<&'a BaselineCheck>,
+}
 
 #[derive(Serialize)]
-pub(super) struct Json<'a> {
-    device: &'a str,
-    kernel: &'a str,
-    mode: String,
-    net_ns: u128,
-    raw_ns: u128,
-    floor_ns: u128,
-    interval_ns: [u128; 2],
-    confidence: f64,
-    quantiles_ns: Quantiles,
-    samples: usize,
-    launches_per_sample: u32,
-    stop: Stop,
-    elapsed_ns: u128,
+struct CsvRow<'a> {
+    size: &'a str,
+    candidate: String,
+    place: Option<usize>,
+    net_ns: Option<u128>,
+    uncertainty_ns: Option<u128>,
+    ratio: Option<f64>,
     bytes_per_second: Option<f64>,
     flops_per_second: Option<f64>,
-    warnings: Vec<String>,
-    raw_samples_ns: Vec<u128>,
+    verdict: Verdict,
+    stop: Option<Stop>,
+    saved_ns: Option<u64>,
+    change: Option<Change>,
+    remarks: String,
 }
 
-#[derive(Serialize)]
-struct Quantiles {
-    min: u128,
-    p5: u128,
-    p50: u128,
-    p95: u128,
-    max: u128,
-}
-
-impl<'a> Json<'a> {
-    pub(super) fn new(device: &'a DeviceInfo, result: &'a Measurement) -> Self {
-        let [min, p5, p50, p95, max] =
-            [0.0, 0.05, 0.5, 0.95, 1.0].map(|at| result.quantile(at).as_nanos());
-        Self {
-            device: &device.name,
-            kernel: &result.name,
-            mode: result.mode.to_string(),
-            net_ns: result.net.as_nanos(),
-            raw_ns: result.raw.as_nanos(),
-            floor_ns: result.floor.as_nanos(),
-            interval_ns: [result.interval.start(), result.interval.end()].map(Duration::as_nanos),
-            confidence: result.confidence,
-            quantiles_ns: Quantiles {
-                min,
-                p5,
-                p50,
-                p95,
-                max,
-            },
-            samples: result.raw_samples.len(),
-            launches_per_sample: result.launches_per_sample,
-            stop: result.stop,
-            elapsed_ns: result.elapsed.as_nanos(),
-            bytes_per_second: result.bytes_per_second(),
-            flops_per_second: result.operations_per_second(),
-            warnings: result.warnings.iter().map(ToString::to_string).collect(),
-            raw_samples_ns: result.raw_samples.iter().map(Duration::as_nanos).collect(),
+impl Report<'_> {
+    pub(super) fn print(&self, args: &Args) -> Result<()> {
+        if args.csv {
+            output::print(self.csv()?.trim_end_matches('\n'))?;
+            // A result that is missing has no row.
+            self.check
+                .filter(|check| !check.passed())
+                .inspect(|check| output::note(format_args!("\n{check}")));
+            return Ok(());
+        }
+        let is_sweep = !(args.size.is_empty() && args.vary.is_empty());
+        let only = match self.rankings {
+            [Ranking { comparison, .. }] if !is_sweep && comparison.ranking().len() == 1 => {
+                comparison.measurement(0)
+            }
+            _ => None,
+        };
+        if args.json {
+            output::print_json(self.device, self.json(only))
+        } else {
+            output::print(self.text(only))
         }
     }
+
+    fn text(&self, only: Option<&Measurement>) -> String {
+        let results = match only {
+            Some(time) => format!("{time}\n\n{}", histogram(time, self.tick)),
+            None => (self.rankings.iter())
+                .map(|Ranking { size, comparison }| {
+                    format!("{}\n{comparison}", output::printable(size))
+                })
+                .map(|table| table.trim_start_matches('\n').to_owned())
+                .join("\n\n"),
+        };
+        let check = self.check.map(|check| format!("\n\n{check}"));
+        format!(
+            "{}\n{results}{}",
+            output::heading([self.device]),
+            check.unwrap_or_default()
+        )
+    }
+
+    fn json(&self, only: Option<&Measurement>) -> Value {
+        let mut json = if let Some(time) = only {
+            let mut json = json!(time);
+            json["kernel"] = json!(time.name);
+            // Every command's JSON begins with this field.
+            json.as_object_mut()
+                .map(|fields| fields.remove("simulated"));
+            json
+        } else {
+            let rankings = self.rankings.iter().map(|Ranking { size, comparison }| {
+                json!({"size": size, "candidates": comparison.ranking()})
+            });
+            json!({"rankings": rankings.collect_vec()})
+        };
+        json["device"] = json!(self.device.name);
+        if let Some(check) = self.check {
+            json["baseline"] = json!(check);
+        }
+        json
+    }
+
+    fn csv(&self) -> Result<String> {
+        let checked = self.check.iter().flat_map(|check| check.results());
+        let checked: HashMap<_, _> = checked
+            .rev()
+            .map(|result| (&*result.name, result))
+            .collect();
+        let mut table = csv::Writer::from_writer(Vec::new());
+        for Ranking { size, comparison } in self.rankings {
+            for standing in comparison.ranking() {
+                let (time, checked) = (standing.outcome.ok(), checked.get(standing.name));
+                table.serialize(CsvRow {
+                    size,
+                    candidate: cell(standing.name),
+                    place: standing.place,
+                    net_ns: time.map(|time| time.net.as_nanos()),
+                    uncertainty_ns: time.map(|time| time.uncertainty().as_nanos()),
+                    ratio: standing.ratio,
+                    bytes_per_second: time.and_then(Measurement::bytes_per_second),
+                    flops_per_second: time.and_then(Measurement::operations_per_second),
+                    verdict: standing.verdict,
+                    stop: time.map(|time| time.stop),
+                    saved_ns: checked.and_then(|result| result.saved_ns),
+                    change: checked.map(|result| result.change),
+                    remarks: cell(&match standing.outcome {
+                        Ok(time) => time.warnings.iter().join(". "),
+                        Err(error) => format!("{error:#}"),
+                    }),
+                })?;
+            }
+        }
+        Ok(output::printable(&String::from_utf8(table.into_inner()?)?))
+    }
 }
 
-/// The samples' net times, a bar for each range. The slowest 2% share the last bar, so that one
-/// outlier cannot flatten the rest. No range is narrower than the device's `tick`.
-pub(super) fn histogram(result: &Measurement, tick: Duration) -> String {
-    let (fastest, most) = (result.quantile(0.0), result.quantile(0.98));
-    let step = (tick / result.launches_per_sample).as_nanos().max(1);
-    // Readings lie on whole steps but for a nanosecond of rounding, so each counts as the nearest.
-    let steps_to = |net: Duration| (net.saturating_sub(fastest).as_nanos() + step / 2) / step;
-    let steps_per_bin = steps_to(most) / MAX_BINS + 1;
-    let last = (steps_to(most) / steps_per_bin) as usize;
-
-    let mut counts = vec![0_usize; last + 1];
-    for raw in &result.raw_samples {
-        let bin = (steps_to(raw.saturating_sub(result.floor)) / steps_per_bin) as usize;
-        counts.resize(counts.len().max(bin.min(last + 1) + 1), 0);
-        counts[bin.min(last + 1)] += 1;
-    }
-    let tallest = counts.iter().copied().max().unwrap_or(1);
-    let rows = counts.iter().enumerate().map(|(bin, count)| {
-        let from = (fastest.as_nanos() + bin as u128 * steps_per_bin * step) as f64 / 1e3;
-        let label = format!("{}{from:.3} µs", if bin > last { "≥ " } else { "" });
-        let bar = "█".repeat((count * BAR_WIDTH).div_ceil(tallest));
-        format!("{label:>15}  {bar:BAR_WIDTH$}  {count}")
-    });
-    rows.collect::<Vec<_>>().join("\n")
+/// `text`, in a form that a spreadsheet does not take for a formula.
+fn cell(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
 #[cfg(test)]
 mod tests {
-    use gputick::mock::{Config, Simulator};
+    use gputick::bench::{Baseline, Candidate};
+    use gputick::mock::{Config, MockStream, Simulator};
     use gputick::{Bench, Stream};
 
     use super::*;
 
     #[test]
-    fn the_histogram_counts_every_sample_and_sets_an_outlier_apart() {
-        let context = Simulator::new(Config::ideal()).context(0).unwrap();
-        let mut bench = Bench::new(&context).unwrap();
-        let mut result = bench
-            .run(|stream| stream.spin(Duration::from_micros(10)))
-            .unwrap();
-        let samples = [
-            (10_000, 20),
-            (10_031, 39),
-            (10_033, 1),
-            (10_096, 10),
-            (900_000, 1),
-        ];
-        result.raw_samples = (samples.iter())
-            .flat_map(|&(nanos, count)| vec![Duration::from_nanos(nanos); count])
-            .collect();
-
-        let picture = histogram(&result, Duration::from_nanos(32));
-        let rows = picture.lines().map(|row| {
-            let words: Vec<_> = row
-                .split_whitespace()
-                .filter(|word| !word.contains('█'))
-                .collect();
-            (words.join(" "), row.matches('█').count())
-        });
-        let expected = [
-            ("10.000 µs 20", 20),
-            ("10.032 µs 40", 40),
-            ("10.064 µs 0", 0),
-            ("10.096 µs 10", 10),
-            ("≥ 10.128 µs 1", 1),
-        ];
-        assert!(
-            rows.eq(expected.map(|(text, bar)| (text.to_owned(), bar))),
-            "{picture}"
-        );
+    fn csv_has_a_row_for_each_candidate_and_keeps_text_as_text() -> Result<()> {
+        let mut bench = Bench::new(&Simulator::new(Config::ideal()).context(0)?)?;
+        let spin = |stream: &MockStream| Ok(stream.spin(Duration::from_micros(10))?);
+        let comparison = bench.compare(&mut [
+            Candidate::new("=cmd()", |_| anyhow::bail!("@no\x1b")),
+            Candidate::new("gemm<8, 2>", spin),
+        ]);
+        let comparison = comparison.ok().unwrap();
+        let device = bench.device();
+        let check = Baseline::new(device, comparison.measurements())?
+            .check(device, comparison.measurements())?;
+        let report = Report {
+            device,
+            tick: Duration::ZERO,
+            rankings: &[Ranking {
+                size: "n=1",
+                comparison,
+            }],
+            check: Some(&check),
+        };
+        let expected = r#"n=1,"gemm<8, 2>",1,10000,0,1.0,,,indistinguishable,precise,10000,same,
+n=1,'=cmd(),,,,,,,failed,,,,'@no\u{1b}
+"#;
+        assert_eq!(report.csv()?.split_once('\n').unwrap().1, expected);
+        Ok(())
     }
 }

@@ -42,6 +42,16 @@ fn bad_options_are_refused_before_anything_runs() {
         ("--grid 0 --block 1", "is not a number from 1"),
         ("--grid 1 --block 1,1,1,1", "at most three"),
         ("--grid 1 --block 1 --arg u8:300", "not a value of u8"),
+        ("--grid 1 --block 1 --arg f32:1e99", "not a value of f32"),
+        ("--grid 1 --block 1 --flops 1.5", "not a whole number"),
+        (
+            "--grid 1 --block 1 --vary n=1,2",
+            "no option uses the variable n",
+        ),
+        (
+            "--grid 1 --block 1 --save a --baseline b",
+            "cannot be used with",
+        ),
         ("--grid 1 --block 1 --arg 7", "give a type and a value"),
         ("--grid 1 --block 1 --mode tepid", "back-to-back"),
     ] {
@@ -63,7 +73,7 @@ fn a_kernel_is_timed_however_its_file_was_saved() {
         (format!("\u{feff}{crlf}"), "cold"),
         (format!("{source}\0"), "back-to-back"),
     ] {
-        let options = format!("{ADD} --mode {mode} --bytes 8KiB --json");
+        let options = format!("{ADD} --mode {mode} --bytes 8KiB --flops 1e9 --json");
         let output = bench(saved, &options, |command| command.output().unwrap());
         assert!(output.status.success(), "{output:?}");
         let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -127,4 +137,103 @@ fn the_driver_tells_its_kernels_and_their_parameters() {
     let report = bench(source, ADD, text);
     assert_has(&report, "for an empty launch");
     assert_has(&report, "█");
+}
+
+/// Two sizes of three block sizes, of which no device can launch the last.
+const SWEEP: &str = "--kernel add --size n=4096,1e6 --vary threads=64,250,4096 --grid 4 \
+                     --block {threads} --arg buf:{4*n} --arg u32:1 --bytes {8*n}";
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_sweep_ranks_each_size_and_names_what_failed() {
+    let source = if is_cuda() { PTX } else { HIP };
+    let output = |format: &str| {
+        let output = bench(source, &format!("{SWEEP} {format}"), |command| {
+            command.output().unwrap()
+        });
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+
+    let report: serde_json::Value = serde_json::from_str(&output("--json")).unwrap();
+    for (ranking, size) in report["rankings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .zip(["n=4096", "n=1e6"])
+    {
+        let [first, second, failed] = &ranking["candidates"].as_array().unwrap()[..] else {
+            panic!("{ranking}");
+        };
+        assert_eq!(
+            (&ranking["size"], &first["place"]),
+            (&size.into(), &1.into())
+        );
+        assert!(second["measurement"]["net_ns"].is_u64());
+        assert_eq!(failed["name"], format!("add threads=4096 {size}"));
+        assert_has(failed["error"].as_str().unwrap(), "refused the launch size");
+    }
+    assert_has(
+        &output(""),
+        "failed   add threads=4096 n=1e6\n        error: ",
+    );
+    assert_eq!(output("--csv").lines().count(), 7);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_that_faults_ends_a_sweep_and_is_named() {
+    let source = if is_cuda() { PTX } else { HIP };
+    let options =
+        "--kernel add --vary words=zeros:4,null --grid 1 --block 1 --arg {words} --arg u32:1";
+    let output = bench(source, options, |command| command.output().unwrap());
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(
+        &String::from_utf8_lossy(&output.stderr),
+        "\"add words=null\": the kernel faulted",
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_baseline_is_saved_and_checked_with_a_status_for_ci() {
+    let source = if is_cuda() { PTX } else { HIP };
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    let run = |words: u32, options: &str| {
+        let options = format!(
+            "--kernel add --grid {} --block 256 --arg buf:{} --arg u32:1 {options} {}",
+            words / 256,
+            4 * words,
+            saved.path().display()
+        );
+        let output = bench(source, &options, |command| command.output().unwrap());
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code().unwrap(), text)
+    };
+    let expect = |(status, text): (i32, String), expected, words| {
+        assert_eq!(status, expected, "{text}");
+        assert_has(&text, words);
+    };
+    expect(run(1 << 20, "--save"), 0, "add: ");
+    expect(run(1 << 20, "--tolerance 100 --baseline"), 0, "passed");
+    expect(run(1 << 24, "--baseline"), 3, "slower   add, warm");
+    expect(
+        run(1 << 20, "--mode cold --json --baseline"),
+        3,
+        "\"missing\"",
+    );
+
+    let elsewhere =
+        fs::read_to_string(&saved)
+            .unwrap()
+            .replacen("\"name\": \"", "\"name\": \"Another ", 1);
+    fs::write(&saved, elsewhere).unwrap();
+    expect(run(1 << 10, "--baseline"), 1, "needs --other-device");
+    expect(run(1 << 10, "--other-device --baseline"), 0, "faster");
+}
+
+#[test]
+fn a_baseline_that_cannot_be_read_is_named_before_anything_runs() {
+    let message = bench(PTX, &format!("{ADD} --baseline absent.json"), failure);
+    assert_has(&message, "cannot read the baseline \"absent.json\": ");
 }

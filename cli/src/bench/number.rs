@@ -1,13 +1,40 @@
 //! Numbers on the command line.
 
+use std::str::FromStr;
+
 use anyhow::{Context, Result, ensure};
+
+/// A whole number that fits `T`, also as in `1e9` or `2.5e6`.
+pub(super) fn whole<T: TryFrom<i128>>(text: &str) -> Option<T> {
+    let from_float = || {
+        text.parse::<f64>()
+            .ok()
+            .filter(|number| number.fract() == 0.0)
+    };
+    let number = text.parse().ok().or_else(|| Some(from_float()? as i128))?;
+    T::try_from(number).ok()
+}
+
+pub(super) fn count(text: &str) -> Result<u64> {
+    whole(text).with_context(|| format!("{text:?} is not a whole number such as 1000 or 2e9"))
+}
+
+/// A float, unless it is too large or too small for `T` and would turn into infinity or zero.
+pub(super) fn float<T: FromStr + Into<f64> + Copy>(text: &str) -> Option<T> {
+    let digits = text.split(['e', 'E']).next()?;
+    let is_ordinary = digits.contains(|digit| ('1'..='9').contains(&digit));
+    let is_lost = |number: f64| is_ordinary && (number.is_infinite() || number == 0.0);
+    text.parse()
+        .ok()
+        .filter(|&number: &T| !is_lost(number.into()))
+}
 
 /// `X`, `X,Y` or `X,Y,Z`. What is left out is 1.
 pub(super) fn dimensions(text: &str) -> Result<[u32; 3]> {
     let mut dimensions = [1; 3];
     let mut parts = text.split(',');
     for (dimension, part) in dimensions.iter_mut().zip(&mut parts) {
-        let parsed = part.trim().parse().ok().filter(|&count| count > 0);
+        let parsed = whole(part.trim()).filter(|&count| count > 0);
         *dimension =
             parsed.with_context(|| format!("{part:?} is not a number from 1 to {}", u32::MAX))?;
     }
@@ -39,6 +66,19 @@ mod tests {
         assert_eq!(dimensions("7, 8,9").unwrap(), [7, 8, 9]);
         for bad in ["", "0", "1,0", "1,", "-1", "1,2,3,4", "4294967296", "1x2"] {
             assert!(dimensions(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn whole_numbers_may_have_an_exponent() {
+        assert_eq!(
+            [count("1e9").ok(), count("2.5E3").ok()],
+            [Some(1_000_000_000), Some(2_500)]
+        );
+        assert_eq!(count("18446744073709551615").unwrap(), u64::MAX);
+        assert_eq!(bytes::<u64>("1e9").unwrap(), 1_000_000_000);
+        for bad in ["1.5", "-1e3", "1e20", "1e99", "inf", "NaN", ""] {
+            assert!(count(bad).is_err(), "{bad}");
         }
     }
 
