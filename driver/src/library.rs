@@ -135,6 +135,16 @@ mod tests {
     }
 
     #[test]
+    fn a_missing_function_is_named() {
+        // SAFETY: the C library is loaded already, and the function is not called.
+        let error = unsafe {
+            let library = Library::find("libc", &[]).unwrap();
+            library.function::<usize>("gputick_absent").unwrap_err()
+        };
+        assert!(error.to_string().contains("too old to have gputick_absent"));
+    }
+
+    #[test]
     fn a_missing_library_is_no_device_and_a_broken_one_is_a_failure() {
         let missing = ["libgputick-absent.so.1", "/absent/libgputick.so"].map(PathBuf::from);
         // SAFETY: neither exists.

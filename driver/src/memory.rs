@@ -42,8 +42,8 @@ impl Drop for DeviceBuffer {
     }
 }
 
-/// Pinned host memory, which the device copies without the host's help. Dropping it waits for the
-/// device.
+/// Pinned host memory, which the device copies without the host's help. Dropping it waits for its
+/// copies, and may wait for the device.
 #[derive(Debug)]
 pub struct HostBuffer {
     pages: Pinned,

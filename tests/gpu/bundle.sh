@@ -55,7 +55,9 @@ pack() {
             sed -n 's/.*"kind":\["\([a-z]*\)"\].*"name":"\([^"]*\)","src_path".*"executable":"\([^"]*\)".*/\1 \2 \3/p'
     )
     while read -r role name path; do
-        if [[ $role == test ]]; then
+        if [[ $1 && $role == bin ]]; then
+            continue
+        elif [[ $role == test ]]; then
             grep -q 'needs a GPU' "$path" || continue
         else
             # The linker drops the library's name from a program that never opens it.
