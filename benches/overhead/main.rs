@@ -8,6 +8,7 @@ mod always_on;
 mod cupti;
 #[path = "../support/driver.rs"]
 mod driver;
+mod libraries;
 mod methods;
 mod ours;
 mod peers;

@@ -4,6 +4,7 @@ use gputick::cuda::CudaStream;
 use gputick::{AnyContext, AnyStream};
 
 use crate::Method;
+use crate::libraries::{Cudarc, Cust, EventPairs, Pairs};
 use crate::ours::{Commands, Spans, Style, Submit};
 use crate::peers::{Baseline, Floor, FreshPair, Markers, Untimed};
 
@@ -31,7 +32,7 @@ pub(crate) struct Targets {
 
 const SEPARATE: Targets = Targets {
     nanos: None,
-    host: Some(0.48),
+    host: Some(0.46),
     threaded: Some(0.75),
     device: None,
     pair: Some(0.8),
@@ -40,14 +41,18 @@ const SEPARATE: Targets = Targets {
 
 const SHARED: Targets = Targets {
     nanos: None,
-    host: Some(0.28),
+    host: Some(0.26),
     threaded: Some(0.45),
     device: Some(0.62),
     pair: Some(0.45),
     floor: Some(ONE_MARKER),
 };
 
-const IN_ORDER: Targets = Targets {
+const QUEUE: Targets = Targets {
+    host: Some(0.50),
+    ..SEPARATE
+};
+const SHARED_QUEUE: Targets = Targets {
     host: Some(0.30),
     threaded: Some(0.75),
     floor: Some(CHECKED_MARKER),
@@ -86,6 +91,8 @@ pub(crate) fn all() -> Vec<Entry> {
     };
     let queue = |share, submit| move |on: &CudaStream| Commands::new(on.context(), share, submit);
     let any_queue = |on: &CudaStream| Commands::new(&any_context(on), false, Submit::Profiled);
+    let cust = |pairs| move |on: &CudaStream| EventPairs::<Cust>::new(on, pairs);
+    let cudarc = |pairs| move |on: &CudaStream| EventPairs::<Cudarc>::new(on, pairs);
     let none = Targets::default();
     let tags = Targets {
         floor: Some(ONE_MARKER),
@@ -99,6 +106,10 @@ pub(crate) fn all() -> Vec<Entry> {
         entry("untimed", none, |on| Untimed(on.clone())),
         entry(BASELINE, none, Baseline::new),
         entry(FRESH_PAIR, none, |on| FreshPair(on.clone(), Vec::new())),
+        entry("cust's events, fresh", none, cust(Pairs::Fresh)),
+        entry("cust's events, reused", none, cust(Pairs::Reused)),
+        entry("cudarc's events, fresh", none, cudarc(Pairs::Fresh)),
+        entry("cudarc's events, reused", none, cudarc(Pairs::Reused)),
         entry(TWO_MARKERS, none, |on| Floor::new(on, Markers::Two)),
         entry(ONE_MARKER, none, |on| Floor::new(on, Markers::One)),
         entry(CHECKED_MARKER, none, |on| {
@@ -122,14 +133,10 @@ pub(crate) fn all() -> Vec<Entry> {
             spans(Style::SharedTokens),
         ),
         entry("spans, sampled out", none, spans(Style::SampledOut)),
-        entry("queue, in order", IN_ORDER, queue(true, Submit::Profiled)),
-        entry("queue, in order, Any*", IN_ORDER, any_queue),
-        entry(
-            "queue, sharing off",
-            SEPARATE,
-            queue(false, Submit::Profiled),
-        ),
-        entry("queue, a tag after each", tags, queue(true, Submit::Tagged)),
-        entry("queue, no event", no_event, queue(true, Submit::Discarded)),
+        entry("queue", QUEUE, queue(false, Submit::Profiled)),
+        entry("queue, Any*", QUEUE, any_queue),
+        entry("queue, shared boundaries", SHARED_QUEUE, queue(true, Submit::Profiled)),
+        entry("queue, a tag after each", tags, queue(false, Submit::Tagged)),
+        entry("queue, no event", no_event, queue(false, Submit::Discarded)),
     ]
 }
