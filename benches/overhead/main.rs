@@ -16,7 +16,7 @@ mod peers;
 mod report;
 
 use std::sync::Barrier;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gputick::cuda::{CudaContext, CudaStream};
 use gputick::{Clock, Context, EventOptions, Profiler, Stream, TimingEvent};
@@ -173,16 +173,19 @@ fn first_span(report: &mut Report, context: &CudaContext) -> Outcome {
         kept = Some(profiler);
     });
     report.row(
-        "profiler, track and span",
+        "then a profiler, a track and a span",
         &[("ms", nanos / 1e6, Some(1.0))],
     );
     Ok(())
 }
 
 fn main() -> Outcome {
+    let began = Instant::now();
     let (context, card) = driver::open()?;
+    let opening = began.elapsed().as_secs_f64();
     let mut report = Report::new(card);
-    if report.section("first span on an existing context") {
+    if report.section("start-up") {
+        report.row("the driver and its context", &[("ms", opening * 1e3, None)]);
         first_span(&mut report, &context)?;
     }
     let _clock = Clock::of(&context)?;

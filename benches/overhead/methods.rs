@@ -135,8 +135,16 @@ pub(crate) fn all() -> Vec<Entry> {
         entry("spans, sampled out", none, spans(Style::SampledOut)),
         entry("queue", QUEUE, queue(false, Submit::Profiled)),
         entry("queue, Any*", QUEUE, any_queue),
-        entry("queue, shared boundaries", SHARED_QUEUE, queue(true, Submit::Profiled)),
-        entry("queue, a tag after each", tags, queue(false, Submit::Tagged)),
+        entry(
+            "queue, shared boundaries",
+            SHARED_QUEUE,
+            queue(true, Submit::Profiled),
+        ),
+        entry(
+            "queue, a tag after each",
+            tags,
+            queue(false, Submit::Tagged),
+        ),
         entry("queue, no event", no_event, queue(false, Submit::Discarded)),
     ]
 }
