@@ -17,7 +17,7 @@ pub(crate) fn again(role: &str) -> Command {
     // The harness names each test's thread after it.
     let test = thread::current().name().unwrap().to_owned();
     command
-        .args(["--ignored", "--exact", "--nocapture", &test])
+        .args(["--include-ignored", "--exact", "--nocapture", &test])
         .env(ROLE, role);
     command
 }

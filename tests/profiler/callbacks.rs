@@ -11,7 +11,7 @@ use gputick::{Collector, Completion};
 
 use crate::rig::{MS, PATIENCE, Rig, US, without_hanging};
 
-struct OnDrop(Box<dyn Fn() + Send + Sync>);
+pub(crate) struct OnDrop(pub(crate) Box<dyn Fn() + Send + Sync>);
 
 impl Drop for OnDrop {
     fn drop(&mut self) {
@@ -70,7 +70,7 @@ fn a_hook_that_panics_costs_only_its_attachment() {
     assert_eq!(records[1].attachment(), Some(&"kept"));
 }
 
-struct OnWake(Box<dyn Fn() + Send + Sync>);
+pub(crate) struct OnWake(pub(crate) Box<dyn Fn() + Send + Sync>);
 
 impl Wake for OnWake {
     fn wake(self: Arc<Self>) {

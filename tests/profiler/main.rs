@@ -2,18 +2,24 @@
 
 #![cfg(feature = "mock")]
 
+mod accounting;
 mod back_pressure;
 mod callbacks;
+mod causes;
 #[path = "../hardware/child.rs"]
-#[expect(dead_code, reason = "only forking is needed here")]
 mod child;
 mod clock;
 mod collector;
+mod delivery;
 mod devices;
+mod estimates;
 mod faults;
+mod flight;
 mod fork;
 mod limits;
 mod memory;
+mod overlap;
+mod paths;
 mod placement;
 mod probes;
 mod promises;

@@ -2,11 +2,11 @@
 
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gputick::mock::{Config, MockContext, MockStream, Simulator};
 use gputick::profiler::{Counts, ProfilerBuilder};
-use gputick::{Context, Profiler, Record, Timestamp, Timing, Track};
+use gputick::{Collector, Context, Profiler, Record, Timestamp, Timing, Track};
 
 pub(crate) const NS: Duration = Duration::from_nanos(1);
 pub(crate) const US: Duration = Duration::from_micros(1);
@@ -146,4 +146,41 @@ impl Truth {
             "duration off by {error:?}: {self:?} {timing:?}"
         );
     }
+}
+
+/// Waits until another thread has made `condition` true, and fails the test if none does.
+#[track_caller]
+pub(crate) fn eventually(condition: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "it never came true");
+        thread::sleep(MS);
+    }
+}
+
+/// Adds a sink that passes its records on. The channel closes when the sink is dropped.
+pub(crate) fn sink_of(collector: &Collector, profiler: &Profiler) -> mpsc::Receiver<Record> {
+    let (sender, received) = mpsc::channel();
+    collector.collect_from(profiler, move |records| {
+        for record in records {
+            let _ = sender.send(record.clone());
+        }
+    });
+    received
+}
+
+/// The processor time that the calling thread spends in `action`. Other programs hardly affect it.
+pub(crate) fn processor_time(action: impl FnOnce()) -> Duration {
+    let now = || {
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: `time` is valid for the write.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    let began = now();
+    action();
+    now().saturating_sub(began)
 }

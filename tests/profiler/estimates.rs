@@ -1,0 +1,237 @@
+//! Rows and periods add up under sampling, and a budget goes where it is most use.
+
+use std::time::Duration;
+
+use gputick::mock::{CaptureMode, Config};
+use gputick::profiler::{Basis, Row, SAMPLING_VARIABLE, Snapshot};
+use gputick::{ErrorKind, Profiler, Sampling};
+
+use crate::child;
+use crate::rig::{MS, Rig, SECOND, US};
+
+pub(crate) fn total(row: &Row) -> u64 {
+    row.total.map_or(0, |total| total.nanos)
+}
+
+/// Checks that the labels' rows add up to the tracks', and those to the one device's.
+#[track_caller]
+pub(crate) fn assert_rows_add_up(snapshot: &Snapshot) {
+    let sums = |has_track: bool, has_label: bool| {
+        let rows = snapshot.rows.iter();
+        let rows =
+            rows.filter(|it| (it.track.is_some(), it.label.is_some()) == (has_track, has_label));
+        rows.fold((0, 0), |sums, it| (sums.0 + it.count, sums.1 + total(it)))
+    };
+    assert_eq!(
+        [sums(true, true), sums(true, false)],
+        [sums(false, false); 2]
+    );
+}
+
+#[test]
+fn rows_add_up_when_a_budget_changes_the_rate() {
+    let rig = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Budget(0.01)));
+    for _ in 0..100 {
+        rig.run("long", 50 * MS);
+        rig.sim.run_until_idle();
+    }
+    (0..20_000).for_each(|_| rig.run("short", 3 * US));
+    let measured: Duration = rig.finish().iter().map(|it| it.timing.duration()).sum();
+
+    let snapshot = rig.profiler.snapshot();
+    assert_rows_add_up(&snapshot);
+    let long = snapshot.row("main", "long").unwrap();
+    assert_eq!((long.timed, long.total.unwrap().basis), (100, Basis::Exact));
+    assert!(snapshot.rows[1].total.unwrap().duration() >= measured);
+}
+
+#[test]
+fn spans_that_are_sampled_out_wait_for_the_period_of_those_that_are_timed() {
+    let rig = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Rate(0.1)));
+    (0..10_000).for_each(|_| rig.run("work", MS));
+    let (mut count, mut sum) = (0, 0);
+    for _ in 0..12 {
+        rig.sim.advance(SECOND);
+        let period = rig.profiler.snapshot_since_last();
+        let row = period.row("main", "work").unwrap();
+        if let Some(total) = row.total {
+            assert_eq!(total.basis, Basis::Estimated);
+            assert!(
+                row.count < 1_150 && total.duration() < 1_400 * MS,
+                "{period}"
+            );
+        }
+        (count, sum) = (count + row.count, sum + total(row));
+    }
+    assert_eq!(
+        (count, sum),
+        (10_000, total(&rig.profiler.snapshot().rows[0]))
+    );
+    assert!(Duration::from_nanos(sum).abs_diff(10 * SECOND) < SECOND);
+}
+
+#[test]
+fn each_profiler_draws_its_own_spans_unless_it_is_seeded_and_a_run_repeats() {
+    let run = |seed: Option<u64>| {
+        let rig = Rig::new(Config::ideal());
+        [(); 2].map(|()| {
+            let builder = Profiler::builder(&rig.context).sampling(Sampling::Rate(0.05));
+            let builder = seed.into_iter().fold(builder, |it, seed| it.seed(seed));
+            let track = builder.build().unwrap().track("job", &rig.stream).unwrap();
+            let timed = (0..1_000).filter(|_| track.span("work").id().is_some());
+            timed.collect::<Vec<_>>()
+        })
+    };
+    let [first, second] = run(None);
+    assert!(first.iter().filter(|it| second.contains(it)).count() < 12);
+    assert_eq!(run(None), [first, second]);
+    let [first, second] = run(Some(7));
+    assert_eq!(first, second);
+}
+
+#[test]
+fn spans_in_a_capture_have_no_row_and_cost_no_row_its_exact_mark() {
+    let rig = Rig::new(Config::cuda());
+    rig.run("both", US);
+    rig.stream.begin_capture(CaptureMode::Global).unwrap();
+    rig.run("both", US);
+    rig.run("only captured", US);
+    rig.stream.end_capture().unwrap();
+    rig.finish();
+
+    let snapshot = rig.profiler.snapshot();
+    assert_eq!(snapshot.rows.len(), 3);
+    for row in &snapshot.rows {
+        assert_eq!((row.count, row.total.unwrap().basis), (1, Basis::Exact));
+    }
+    assert!(snapshot.to_string().contains("in a graph capture"));
+}
+
+/// Requests of a prefill with 350 spans and sixteen steps with `children` each. Returns their time.
+fn serve(rig: &Rig, prefill_labels: u32, children: u32) -> Duration {
+    let began = rig.sim.now();
+    for _ in 0..40 {
+        let prefill = rig.track.span("prefill");
+        (0..350).for_each(|it| rig.run(&format!("op {}", it % prefill_labels), 20 * US));
+        prefill.end();
+        for _ in 0..16 {
+            let step = rig.track.span("step");
+            (0..children).for_each(|_| rig.run("layer", 2_400 * US / children));
+            step.end();
+            rig.sim.run_until_idle();
+        }
+    }
+    rig.sim.now() - began
+}
+
+#[test]
+fn a_budget_times_every_step_and_samples_their_children() {
+    for (prefill_labels, children) in [(11, 1), (350, 1), (11, 200)] {
+        let off = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Off));
+        let rig = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Budget(0.01)));
+        let [bare, profiled] = [&off, &rig].map(|it| serve(it, prefill_labels, children));
+        let snapshot = rig.profiler.snapshot();
+        let slowdown = profiled.div_duration_f64(bare) - 1.0;
+        assert!(slowdown <= 0.01, "{slowdown}\n{snapshot}");
+        assert_eq!(
+            snapshot.row("main", "step").unwrap().timed,
+            640,
+            "{snapshot}"
+        );
+        assert!(snapshot.row("main", "op 0").unwrap().timed > 0);
+    }
+}
+
+#[test]
+fn a_budget_times_a_rare_label_whole_beside_a_flood() {
+    let rig = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Budget(0.01)));
+    for _ in 0..20 {
+        (0..10_000).for_each(|_| rig.run("common", 10 * US));
+        rig.run("rare", US);
+        rig.sim.run_until_idle();
+    }
+    assert_eq!(
+        rig.profiler.snapshot().row("main", "rare").unwrap().timed,
+        20
+    );
+}
+
+#[test]
+fn a_budget_recovers_from_a_burst_in_a_program_that_never_collects() {
+    let rig = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Budget(0.01)));
+    (0..100_000).for_each(|_| rig.run("work", US));
+    let timed = (0..200).filter(|_| {
+        rig.sim.advance(100 * MS);
+        rig.track.span("work").id().is_some()
+    });
+    assert!((100..200).eq(timed.filter(|&index| index >= 100)));
+}
+
+#[test]
+fn a_pinned_label_is_always_timed_and_its_children_are_still_sampled() {
+    for sampling in [Sampling::Rate(0.1), Sampling::Budget(0.001)] {
+        let rig = Rig::with(Config::cuda(), |it| {
+            it.sampling(sampling).always_time("step")
+        });
+        for _ in 0..2_000 {
+            let _request = rig.track.span("request");
+            let _step = rig.track.span("step");
+            rig.run("layer", 100 * US);
+        }
+        rig.finish();
+        let snapshot = rig.profiler.snapshot();
+        let step = snapshot.row("main", "step").unwrap();
+        assert_eq!(
+            (step.timed, step.total.unwrap().basis),
+            (2_000, Basis::Exact)
+        );
+        assert!(snapshot.row("main", "layer").unwrap().timed < 300);
+        assert_eq!(snapshot.path(&["request", "step"]).unwrap().timed, 2_000);
+    }
+}
+
+#[test]
+fn sampling_parses_from_text_and_a_bad_value_is_named() {
+    for sampling in [
+        Sampling::Off,
+        Sampling::All,
+        Sampling::Rate(0.05),
+        Sampling::Budget(1e-4),
+    ] {
+        assert_eq!(sampling.to_string().parse(), Ok(sampling));
+    }
+    assert_eq!(" Budget: 2 %\r\n".parse(), Ok(Sampling::Budget(0.02)));
+    for (text, named) in [
+        ("", "\"\""),
+        ("rate", "rate"),
+        ("rate:5", "5"),
+        ("budget:x", "budget:x"),
+        ("rate:nan", "NaN"),
+    ] {
+        let error = text.parse::<Sampling>().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        assert!(error.to_string().contains(named), "{error}");
+    }
+}
+
+#[test]
+fn the_environment_overrides_the_programs_sampling() {
+    let Some(setting) = child::role() else {
+        for setting in ["off", "sometimes"] {
+            child::assert_succeeds(child::again(setting).env(SAMPLING_VARIABLE, setting));
+        }
+        return;
+    };
+    let rig = Rig::with(Config::cuda(), |builder| builder.ignore_environment());
+    assert!(!rig.track.is_off());
+    match Profiler::new(&rig.context) {
+        Ok(profiler) => {
+            assert!(setting == "off" && profiler.track("main", &rig.stream).unwrap().is_off())
+        }
+        Err(error) => assert!(
+            error
+                .to_string()
+                .contains("GPUTICK_SAMPLING, \"sometimes\"")
+        ),
+    }
+}
