@@ -19,11 +19,9 @@ mod placement;
 mod placer;
 mod probe;
 mod slew;
-#[allow(dead_code, reason = "graphs will use it")]
 mod stamps;
 #[cfg(test)]
 mod tests;
-#[allow(dead_code, reason = "graphs will use it")]
 mod ticks;
 mod timebase;
 
@@ -179,7 +177,6 @@ impl Clock {
     }
 
     /// The clock of this domain's stamps. The first call **blocks** while it starts.
-    #[allow(dead_code, reason = "graphs will use it")]
     pub(crate) fn stamps(&self) -> Result<Arc<StampClock>> {
         self.domain.check_process("time work in graphs")?;
         let mut stamps = self.stamps.lock();

@@ -65,7 +65,7 @@ struct Load {
 }
 
 fn spans_so_far(series: &Series) -> u64 {
-    series.chosen.get() + series.sampled_out.get()
+    (series.chosen.get() + series.sampled_out.get()).saturating_sub(series.in_twins.get())
 }
 
 impl Budget {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt};
 
+use super::graph::Graphs;
 use super::ledger::Ledger;
 use super::registry::Registry;
 use super::sampling::Sampler;
@@ -42,6 +43,7 @@ pub struct ProfilerBuilder {
     flight_recorder: Option<FlightRecorder>,
     hooks: Vec<Hook>,
     seed: Option<u64>,
+    stamps_graphs: bool,
 }
 
 impl ProfilerBuilder {
@@ -56,6 +58,7 @@ impl ProfilerBuilder {
             flight_recorder: None,
             hooks: Vec::new(),
             seed: None,
+            stamps_graphs: false,
         }
     }
 
@@ -96,6 +99,15 @@ impl ProfilerBuilder {
         self
     }
 
+    /// Gives each span in a graph capture a stamp at either end, so that every replay gives a record
+    /// of it. A stamp adds about a microsecond to a replay. By default a capture is left as it is.
+    ///
+    /// Building the profiler then **blocks** while it loads the stamp kernel.
+    pub fn stamp_graphs(mut self, stamp: bool) -> Self {
+        self.stamps_graphs = stamp;
+        self
+    }
+
     /// Reports spans that take too long, with the seconds before them. This starts a thread.
     pub fn flight_recorder(mut self, recorder: FlightRecorder) -> Self {
         self.flight_recorder = Some(recorder);
@@ -121,6 +133,7 @@ impl ProfilerBuilder {
     /// # Errors
     /// When the context's [`Clock`] or the flight recorder's thread could not start, or
     /// [`InvalidArgument`](ErrorKind::InvalidArgument) for a bad setting, here or in the environment.
+    /// [`Unsupported`](ErrorKind::Unsupported) if graphs are to get stamps, and the backend has none.
     pub fn build(self) -> Result<Profiler> {
         let clock = self.clock?;
         let domain = Arc::clone(clock.domain());
@@ -139,7 +152,18 @@ impl ProfilerBuilder {
         let recorded = recorder.as_ref().map_or(Duration::ZERO, |it| it.window);
         let ledger = Ledger::new(self.keep_recent.max(recorded), &self.limits);
 
-        let shared = Shared::new(domain, self.limits, self.hooks, sampler, registry, ledger);
+        let graphs = Graphs::new(self.stamps_graphs);
+        graphs.prepare(&clock)?;
+
+        let shared = Shared::new(
+            domain,
+            self.limits,
+            self.hooks,
+            sampler,
+            registry,
+            ledger,
+            graphs,
+        );
         let shared = Arc::new(shared);
         let profiler = Profiler {
             _in_use: Arc::new(InUse(Arc::clone(&shared))),

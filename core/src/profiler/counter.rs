@@ -22,6 +22,10 @@ impl Counter {
         self.increment_as(THREAD.with(|marker| std::ptr::from_ref(marker).addr()));
     }
 
+    pub(super) fn add(&self, count: u64) {
+        self.by_others.fetch_add(count, Relaxed);
+    }
+
     fn increment_as(&self, thread: usize) {
         if self.owner.load(Relaxed) == thread {
             self.by_owner

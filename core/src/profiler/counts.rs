@@ -18,9 +18,9 @@ pub struct Counts {
     pub pending: u64,
     /// Not chosen by [sampling](super::Sampling).
     pub sampled_out: u64,
-    /// Past one of the [limits](super::Limits).
+    /// Past one of the [limits](super::Limits), or in a replay whose stamps were overwritten unread.
     pub dropped: u64,
-    /// Begun or ended inside a graph capture or a [pause](super::Profiler::pause).
+    /// Begun or ended inside a [pause](super::Profiler::pause), or a capture that gave them no stamps.
     pub skipped: u64,
     /// Given up before their end, as by a panic.
     pub abandoned: u64,
@@ -46,12 +46,16 @@ impl Counts {
     }
 
     pub(super) fn count_loss(&mut self, cause: ErrorKind) {
+        self.count_losses(cause, 1);
+    }
+
+    pub(super) fn count_losses(&mut self, cause: ErrorKind, spans: u64) {
         *match cause {
             ErrorKind::LimitReached => &mut self.dropped,
             ErrorKind::Capturing | ErrorKind::NotTimed => &mut self.skipped,
             ErrorKind::Abandoned => &mut self.abandoned,
             _ => &mut self.failed,
-        } += 1;
+        } += spans;
     }
 }
 

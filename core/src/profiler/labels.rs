@@ -45,6 +45,8 @@ pub(super) struct Series {
     /// Spans that sampling chose. Each is pending, delivered or lost.
     pub(super) chosen: Counter,
     pub(super) lost: Counter,
+    /// Those of the above that were inside a twin. A budget pays for them with the twin's launch.
+    pub(super) in_twins: Counter,
     /// Under a budget, the chance of being timed, as a share of `u32::MAX`.
     pub(super) threshold: AtomicU32,
     /// For the budget: how long a span lasts and what timing one costs, in nanoseconds, or zero.
@@ -62,10 +64,22 @@ impl Series {
             sampled_out: Counter::default(),
             chosen: Counter::default(),
             lost: Counter::default(),
+            in_twins: Counter::default(),
             threshold: AtomicU32::new(u32::MAX),
             typical_duration: AtomicU64::new(0),
             cost: AtomicU64::new(0),
         }
+    }
+
+    /// Counts spans inside a twin's replays, which were all `chosen` or all sampled out.
+    pub(super) fn count_in_twin(&self, spans: u64, chosen: bool) {
+        self.in_twins.add(spans);
+        if chosen {
+            &self.chosen
+        } else {
+            &self.sampled_out
+        }
+        .add(spans);
     }
 
     /// Counts a span that sampling chose, and that got no marker.

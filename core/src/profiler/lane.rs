@@ -12,7 +12,7 @@ use super::record::{Attachments, SpanIds};
 use super::stats::PathId;
 use super::value::Values;
 use super::{Counts, Limits, Record, Shared, SpanId, UnfinishedSpan, Value};
-use crate::backend::{Error, ErrorKind, EventOptions, Stream, Timestamp};
+use crate::backend::{ErrorKind, EventOptions, Stream, Timestamp};
 use crate::clock::Clock;
 use crate::recorder::{MarkerId, Placement, Recorder, Role, Timing};
 
@@ -256,7 +256,7 @@ impl Lane {
         }
         self.wake_listeners(shared);
         let marked = self.recorder.mark(role, boundary);
-        marked.map_err(|error| note_error(error, shared))
+        marked.map_err(|error| shared.note_error(error))
     }
 
     fn wake_listeners(&mut self, shared: &Shared) {
@@ -295,7 +295,7 @@ impl Lane {
             while read < limit
                 && let Some((boundary, placed)) = self.recorder.read_next()
             {
-                let placed = placed.map_err(|error| note_error(error, shared));
+                let placed = placed.map_err(|error| shared.note_error(error));
                 self.pass(boundary, placed, idle_latency, shared);
                 read += 1;
             }
@@ -350,7 +350,7 @@ impl Lane {
         if !shared.is_paused()
             && let Err(error) = self.recorder.stream().flush()
         {
-            note_error(error, shared);
+            shared.note_error(error);
         }
         self.recorder.next_id()
     }
@@ -389,15 +389,4 @@ impl Lane {
     pub(super) fn unfinished(&self, limit: usize) -> Vec<UnfinishedSpan> {
         self.spans.unfinished(limit)
     }
-}
-
-fn note_error(error: Error, shared: &Shared) -> ErrorKind {
-    let kind = error.kind();
-    if !matches!(
-        kind,
-        ErrorKind::Capturing | ErrorKind::NotTimed | ErrorKind::Abandoned
-    ) {
-        *shared.last_error.lock() = Some(error);
-    }
-    kind
 }

@@ -24,7 +24,7 @@ pub(super) struct Reader {
     /// It waits for a lane that is in use, unless that is stuck.
     is_patient: bool,
     /// The records are about to be taken, so more of them may wait than otherwise.
-    is_collecting: bool,
+    pub(super) is_collecting: bool,
 }
 
 impl Reader {

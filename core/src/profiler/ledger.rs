@@ -72,6 +72,7 @@ impl Ledger {
         let now = shared.host().now();
         let registry = shared.registry.lock();
         let starts = registry.lanes.iter().map(|lane| lane.earliest_start());
+        let starts = starts.chain(shared.graphs().map(|graphs| graphs.earliest_start()));
         self.statistics.settle_until(starts.fold(now, Ord::min));
         self.streams = registry.most_lanes.max(1);
         self.until_review = REVIEW_EVERY.min(shared.limits.pending_spans) + registry.lanes.len();

@@ -17,6 +17,7 @@ mod builder;
 mod counter;
 mod counts;
 mod flight;
+mod graph;
 mod inbox;
 mod labels;
 mod lane;
@@ -51,6 +52,7 @@ use std::time::Duration;
 pub use self::builder::{ProfilerBuilder, SAMPLING_VARIABLE};
 pub use self::counts::Counts;
 pub use self::flight::{FlightRecorder, Incident, IncidentCounts, Trigger};
+pub use self::graph::{Detail, Replay, Twin};
 pub use self::inbox::{IntoRecords, Records};
 use self::lane_lock::Reader;
 pub use self::limits::Limits;
@@ -116,10 +118,11 @@ impl Profiler {
     /// Lets the profiler track streams of one more context, on any device or backend.
     ///
     /// # Errors
-    /// When the context's [`Clock`] cannot start.
+    /// When the context's [`Clock`] cannot start, or its stamps if [graphs get those](ProfilerBuilder::stamp_graphs).
     pub fn add_context<C: Context>(&self, context: &C) -> Result<()> {
         self.shared.domain.check_process("add a context")?;
         let clock = Clock::of(context)?;
+        self.shared.graphs.prepare(&clock)?;
         self.shared.registry.lock().add_clock(&clock);
         Ok(())
     }

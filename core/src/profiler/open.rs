@@ -27,6 +27,28 @@ pub(super) struct Timed {
     pub(super) slot: Slot,
 }
 
+impl Timed {
+    /// No lane has this id.
+    pub(super) const NO_LANE: LaneId = 0;
+
+    /// A span in a graph capture, which has no lane and no record of its own.
+    pub(super) fn in_capture(id: SpanId) -> Self {
+        Self {
+            id,
+            lane: Self::NO_LANE,
+            slot: 0,
+        }
+    }
+
+    pub(super) fn is_in_capture(self) -> bool {
+        self.lane == Self::NO_LANE
+    }
+
+    pub(super) fn record_id(self) -> Option<SpanId> {
+        (!self.is_in_capture()).then_some(self.id)
+    }
+}
+
 /// A span to nest others in, from [`SpanToken::as_parent`](super::SpanToken::as_parent).
 ///
 /// It can go to any thread, and outlive its span.

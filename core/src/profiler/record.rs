@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::labels::{Name, Series};
 use super::stats::PathId;
 use super::value::Values;
-use super::{HostThread, TrackInfo, Value};
+use super::{HostThread, Replay, TrackInfo, Value};
 use crate::backend::{DeviceInfo, Timestamp};
 use crate::recorder::Timing;
 
@@ -24,6 +24,11 @@ impl SpanId {
     /// The id as a number, which is never zero.
     pub fn get(self) -> u64 {
         self.0.get()
+    }
+
+    /// The id that lies `count` further on in its block.
+    pub(super) fn plus(self, count: u64) -> Self {
+        Self(self.0.saturating_add(count))
     }
 
     /// A supply of ids that reserves `size` at a time, so that threads seldom meet.
@@ -74,6 +79,8 @@ pub struct Record {
     pub thread: HostThread,
     /// It is a single marker, from [`Track::timestamp`](super::Track::timestamp).
     pub is_timestamp: bool,
+    /// The replay of a graph that it is part of.
+    pub replay: Option<Replay>,
     pub(super) series: Arc<Series>,
     /// Its name, where that is not its series'.
     pub(super) own_name: Option<Arc<Name>>,
@@ -100,6 +107,7 @@ impl Record {
             weight: 1.0,
             thread: HostThread::current(),
             is_timestamp: false,
+            replay: None,
             series: Arc::clone(series),
             own_name: None,
             parent_path: PathId::ROOT,
@@ -175,7 +183,7 @@ impl serde::Serialize for Record {
             values.iter().map(|(key, value)| (*key, value)).collect()
         }
 
-        let mut record = serializer.serialize_struct("Record", 15)?;
+        let mut record = serializer.serialize_struct("Record", 16)?;
         record.serialize_field("label", self.label())?;
         record.serialize_field("track", &self.track().name)?;
         record.serialize_field("device", self.device())?;
@@ -189,6 +197,7 @@ impl serde::Serialize for Record {
         record.serialize_field("thread_id", &self.thread.id())?;
         record.serialize_field("thread_name", &self.thread.name())?;
         record.serialize_field("is_timestamp", &self.is_timestamp)?;
+        record.serialize_field("replay", &self.replay)?;
         record.serialize_field("values", &map(self.values()))?;
         record.serialize_field("inherited_values", &map(self.inherited_values()))?;
         record.end()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::labels::{Labels, Name, Series};
 use super::lane::LaneId;
 use super::lane_lock::SharedLane;
+use super::open::Timed;
 use super::row_names::{OTHER, RowNames};
 use super::{Counts, Limits, TrackInfo, Trigger};
 use crate::backend::{ClockDomain, DeviceInfo, Error, ErrorKind, Result};
@@ -123,7 +124,7 @@ impl Registry {
     }
 
     pub(super) fn next_lane_id(&mut self) -> LaneId {
-        self.next_lane_id = self.next_lane_id.wrapping_add(1);
+        self.next_lane_id = self.next_lane_id.wrapping_add(1).max(Timed::NO_LANE + 1);
         self.next_lane_id
     }
 

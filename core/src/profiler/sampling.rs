@@ -167,6 +167,19 @@ impl Sampler {
             .is_some_and(Budget::is_throttled)
     }
 
+    /// Whether a budget times so few spans of `series` that the rest cannot afford a driver call.
+    pub(super) fn is_scarce(&self, series: &Series) -> bool {
+        self.is_budgeted() && series.threshold.load(Relaxed) < u32::MAX / 64
+    }
+
+    /// The draw of a new tree.
+    pub(super) fn new_draw(&self, dice: &Dice) -> Draw {
+        Draw {
+            number: dice.roll(),
+            highest_threshold: self.threshold.load(Relaxed),
+        }
+    }
+
     /// Decides on a span of `series` in `tree`, or in a new one. Returns the draw for its children,
     /// and its weight if it is to be timed. If not, it is counted as sampled out.
     pub(super) fn choose(
@@ -176,10 +189,7 @@ impl Sampler {
         tree: Option<Draw>,
         dice: &Dice,
     ) -> (Draw, Option<f32>) {
-        let mut draw = tree.unwrap_or_else(|| Draw {
-            number: dice.roll(),
-            highest_threshold: self.threshold.load(Relaxed),
-        });
+        let mut draw = tree.unwrap_or_else(|| self.new_draw(dice));
         let is_budgeted = self.is_budgeted();
         if is_budgeted {
             let own = series.threshold.load(Relaxed);

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, MutexGuard, ReentrantMutex};
 
 use super::builder::Hook;
 use super::flight::Suspects;
+use super::graph::Graphs;
 use super::lane::Lane;
 use super::lane_lock::{Reader, SharedLane};
 use super::ledger::Ledger;
@@ -31,6 +32,7 @@ pub(super) struct Shared {
     pub(super) sampler: Sampler,
     pub(super) registry: Mutex<Registry>,
     pub(super) ledger: Mutex<Ledger>,
+    pub(super) graphs: Graphs,
     pub(super) suspects: Suspects,
     pub(super) listeners: Listeners,
     pub(super) last_error: Mutex<Option<Error>>,
@@ -40,8 +42,8 @@ pub(super) struct Shared {
     /// Which lane a limited collection starts with, so that none starves.
     first_lane: AtomicUsize,
     pauses: AtomicUsize,
-    /// Held while lanes are dropped, which calls the driver. Only a pause ever waits for it.
-    retiring: ReentrantMutex<()>,
+    /// Held round the driver calls that are no lane's. Only a pause ever waits for it.
+    calling: ReentrantMutex<()>,
     /// The program has dropped its last handle, so no more spans can begin.
     is_dropped: AtomicBool,
 }
@@ -66,6 +68,7 @@ impl Shared {
         sampler: Sampler,
         registry: Registry,
         ledger: Ledger,
+        graphs: Graphs,
     ) -> Self {
         Self {
             id: SpanId::block(1).take(),
@@ -75,6 +78,7 @@ impl Shared {
             sampler,
             registry: Mutex::new(registry),
             ledger: Mutex::new(ledger),
+            graphs,
             suspects: Suspects::default(),
             listeners: Listeners::default(),
             last_error: Mutex::default(),
@@ -82,7 +86,7 @@ impl Shared {
             spare_lanes: Mutex::default(),
             first_lane: AtomicUsize::new(0),
             pauses: AtomicUsize::new(0),
-            retiring: ReentrantMutex::new(()),
+            calling: ReentrantMutex::new(()),
             is_dropped: AtomicBool::new(false),
         }
     }
@@ -138,6 +142,9 @@ impl Shared {
         self.for_each_lane(first, |lane| {
             markers -= lane.read_back(self, markers, reader);
         });
+        for graphs in self.graphs() {
+            markers -= graphs.read_back(self, markers, reader.is_collecting);
+        }
         self.retire_lanes();
         self.sampler.replan_if_due(self);
     }
@@ -148,13 +155,18 @@ impl Shared {
         self.domain.check_process(OPERATION)?;
         let mut awaited = Vec::new();
         self.for_each_lane(0, |lane| awaited.push((lane, None)));
+        let mut replays: Vec<_> = self.graphs().map(|graphs| (graphs, None)).collect();
         let finished = poll_until(self.host(), timeout, || {
+            replays.retain_mut(|(graphs, launched)| {
+                graphs.read_back(self, usize::MAX, true);
+                !graphs.has_settled(launched.get_or_insert_with(|| graphs.launched()))
+            });
             awaited.retain_mut(|(lane, end)| {
                 *end = end.or_else(|| lane.try_visit(|lane| lane.flush(self)));
                 lane.read_back(self, usize::MAX, Reader::WAITING);
                 end.and_then(|end| lane.try_visit(|lane| lane.has_delivered(end))) != Some(true)
             });
-            awaited.is_empty().then_some(())
+            (awaited.is_empty() && replays.is_empty()).then_some(())
         });
         finished.ok_or(Error::new(ErrorKind::TimedOut, OPERATION))?;
         self.retire_lanes();
@@ -172,6 +184,7 @@ impl Shared {
         for lane in lanes {
             counts += lane.counts();
         }
+        self.graphs().for_each(|graphs| counts += graphs.counts());
         counts.unclaimed = self.ledger.lock().inboxes.unclaimed;
         counts
     }
@@ -196,12 +209,28 @@ impl Shared {
 
     /// Drops the lanes that nobody can add to, once they are empty.
     fn retire_lanes(&self) {
-        if let Some(_retiring) = self.retiring.try_lock()
-            && !self.is_paused()
-        {
+        self.unless_paused(|| {
             let retired = self.registry.lock().take_finished_lanes();
             drop(retired);
+        });
+    }
+
+    /// Makes driver calls that are no lane's and can wait, unless another thread is making some.
+    pub(super) fn unless_paused<T>(&self, calls: impl FnOnce() -> T) -> Option<T> {
+        let _calling = self.calling.try_lock()?;
+        (!self.is_paused()).then(calls)
+    }
+
+    /// Keeps `error` as the last, unless the program caused it on purpose, and returns its kind.
+    pub(super) fn note_error(&self, error: Error) -> ErrorKind {
+        let kind = error.kind();
+        if !matches!(
+            kind,
+            ErrorKind::Capturing | ErrorKind::NotTimed | ErrorKind::Abandoned
+        ) {
+            *self.last_error.lock() = Some(error);
         }
+        kind
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -215,7 +244,7 @@ impl Shared {
         self.pauses.fetch_add(1, Ordering::SeqCst);
         wait_for_calls();
         if !self.is_inherited() {
-            drop(self.retiring.lock());
+            drop(self.calling.lock());
         }
     }
 

@@ -110,7 +110,7 @@ impl<'a> Span<'a> {
 
     /// The id that its record will have, if it is being timed.
     pub fn id(&self) -> Option<SpanId> {
-        self.timed.map(|span| span.id)
+        self.timed?.record_id()
     }
 }
 

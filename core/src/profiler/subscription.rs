@@ -109,6 +109,9 @@ impl Subscription {
             });
             is_idle &= visit == Some(true);
         });
+        for graphs in self.shared.graphs() {
+            is_idle &= graphs.is_idle(is_dropped);
+        }
         match (is_idle && self.waiting() == 0, is_dropped) {
             (true, true) => Activity::Over,
             // Spans that are sampled out wake nobody, and a budget should see that load fall.

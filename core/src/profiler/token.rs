@@ -97,7 +97,7 @@ impl SpanToken {
 
     /// The id that its record will have, if it is being timed.
     pub fn id(&self) -> Option<SpanId> {
-        Some(self.open?.timed?.id)
+        self.open?.timed?.record_id()
     }
 }
 

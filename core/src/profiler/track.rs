@@ -1,17 +1,20 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::graph::TrackGraphs;
 use super::labels::{Label, Name};
 use super::lane::{Ending, Lane, NewSpan};
 use super::open::{Kinship, Open, Timed};
 use super::record::Attachments;
 use super::registry::NamedTrack;
 use super::route::Route;
-use super::sampling::Dice;
+use super::sampling::{Dice, Draw};
 use super::stats::PathId;
 use super::value::Values;
-use super::{Parent, Profiler, Shared, Span, SpanToken, Value, nesting};
-use crate::backend::{DeviceInfo, ErrorKind, Result, Stream};
+use super::{Parent, Profiler, Record, Shared, Span, SpanId, SpanToken, Value, nesting};
+use crate::backend::{DeviceInfo, ErrorKind, Result, Stream, Timestamp};
+use crate::recorder::{Placement, Timing};
 
 /// What a [`Track`] is called, and where it is.
 #[derive(Debug, PartialEq, Eq)]
@@ -52,6 +55,7 @@ impl Track {
             })
         };
         Ok(Self(Arc::new(TrackState {
+            graphs: TrackGraphs::new(shared, Box::new(stream.clone()))?,
             route,
             info,
             named,
@@ -114,6 +118,8 @@ pub(super) enum Shape {
 }
 
 pub(super) struct TrackState {
+    /// Dropped before the route, so that it never holds the last handle to the stream.
+    pub(super) graphs: TrackGraphs,
     pub(super) route: Route,
     info: Arc<TrackInfo>,
     /// Where its statistics go, which past the limit on names is under another name.
@@ -150,9 +156,19 @@ impl TrackState {
         let label = (!self.is_off()).then(|| self.label(label)).flatten();
         let open = label.map(|label| {
             let (shared, series) = (self.shared(), label.series);
-            let whole = parent.filter(|parent| parent.kinship == Kinship::Whole);
-            let tree = whole.map(|parent| parent.open.draw);
-            let (draw, weight) = shared.sampler.choose(shared, series, tree, &self.dice);
+            if self.is_in_capture(series) {
+                if let Some(previous) = previous.take() {
+                    self.end(previous);
+                }
+                return Open {
+                    timed: self.begin_in_capture(label, parent, shape),
+                    draw: shared.sampler.new_draw(&self.dice),
+                    path: PathId::ROOT,
+                };
+            }
+            let (draw, weight) = shared
+                .sampler
+                .choose(shared, series, tree_of(parent), &self.dice);
             let timed = weight
                 .and_then(|weight| self.begin_timed(label, parent, weight, previous.take(), shape));
             let path = path_of(parent).child(series);
@@ -209,7 +225,7 @@ impl TrackState {
         let mut span = NewSpan {
             series: label.series,
             own_name: self.own_name(label),
-            parent: parent.and_then(|parent| Some(parent.open.timed?.id)),
+            parent: parent.and_then(|parent| parent.open.timed?.record_id()),
             parent_here: certain.filter(|parent| parent.lane == lane.id),
             parent_path: path_of(parent),
             inherited: elsewhere.and_then(|parent| self.values_of(parent)),
@@ -219,6 +235,41 @@ impl TrackState {
             follows,
         };
         lane.with(|lane| lane.begin(&mut span, shared))
+    }
+
+    /// Begins the record of work that is timed without markers and at `cost`, if sampling chooses it.
+    pub(super) fn begin_without_markers(
+        &self,
+        label: Label<'_>,
+        parent: Option<Parent>,
+        cost: Duration,
+    ) -> Option<Record> {
+        let (shared, series) = (self.shared(), label.series);
+        let weight = shared
+            .sampler
+            .choose(shared, series, tree_of(parent), &self.dice)
+            .1?;
+        series.chosen.increment();
+        shared.sampler.charge(series, cost);
+        let certain = parent.filter(|parent| parent.kinship != Kinship::Doubtful);
+        let certain = certain.and_then(|parent| parent.open.timed);
+        let timing = Timing::new(
+            Timestamp::ZERO,
+            Placement::default(),
+            Placement::default(),
+            false,
+        );
+        Some(Record {
+            parent: certain.and_then(Timed::record_id),
+            weight,
+            own_name: self.own_name(label),
+            parent_path: path_of(parent),
+            values: certain
+                .and_then(|parent| self.values_of(parent))
+                .unwrap_or_default(),
+            attachments: self.run_hooks(),
+            ..Record::new(series, SpanId::block(1).take(), timing)
+        })
     }
 
     /// The values that a child inherits from `parent`, which is on another stream.
@@ -244,20 +295,36 @@ impl TrackState {
     }
 
     pub(super) fn end(&self, ending: Ending) {
+        if ending.span.is_in_capture() {
+            return self.end_in_capture(ending.span, None);
+        }
         self.with_lane(ending.span, |lane, obstacle| {
             lane.end(ending, obstacle, self.shared());
         });
+        self.graphs.keep_up(self.shared());
     }
 
     pub(super) fn abandon(&self, ending: Ending) {
+        if ending.span.is_in_capture() {
+            return self.end_in_capture(ending.span, Some(ErrorKind::Abandoned));
+        }
         self.with_lane(ending.span, |lane, _| {
             lane.end(ending, Some(ErrorKind::Abandoned), self.shared());
         });
     }
 
     pub(super) fn set(&self, span: Timed, key: &'static str, value: Value) {
+        if span.is_in_capture() {
+            return self.set_in_capture(span, key, value);
+        }
         self.with_lane(span, |lane, _| lane.set_value(span.slot, key, value));
     }
+}
+
+/// The draw that a child of `parent` shares.
+fn tree_of(parent: Option<Parent>) -> Option<Draw> {
+    let whole = parent.filter(|parent| parent.kinship == Kinship::Whole);
+    whole.map(|parent| parent.open.draw)
 }
 
 /// The path that a child of `parent` continues.

@@ -20,6 +20,9 @@ impl Unfinished {
             let visited = lane.visit(|lane| spans.extend(lane.unfinished(limit)));
             blocked_streams += usize::from(visited.is_none());
         });
+        shared
+            .graphs()
+            .for_each(|graphs| graphs.unfinished(limit, &mut spans));
         spans.sort_unstable_by_key(|span| (span.submit, span.id));
         spans.truncate(limit);
         Self {

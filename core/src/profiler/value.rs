@@ -72,6 +72,17 @@ impl Values {
         })
     }
 
+    /// These values of a span's own, with what it inherits from `parent`.
+    pub(super) fn under(&self, parent: Option<&Self>) -> Self {
+        let Some(mut values) = parent.and_then(Self::for_child) else {
+            return self.clone();
+        };
+        for (key, value) in self.own() {
+            values.set(key, value.clone());
+        }
+        values
+    }
+
     pub(super) fn set(&mut self, key: &'static str, value: Value) {
         match self.all.iter().position(|(known, _)| *known == key) {
             Some(own) if own >= self.inherited => self.all[own].1 = value,

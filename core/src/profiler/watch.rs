@@ -42,6 +42,11 @@ impl Watch {
     pub(super) fn end(track: &TrackState, ending: Option<Ending>) -> Self {
         let (shared, outcome) = (&track.profiler.shared, Outcome::default());
         let source = ending.and_then(|ending| {
+            if ending.span.is_in_capture() {
+                track.end(ending);
+                outcome.get_or_init(|| Err(Error::new(ErrorKind::Capturing, OPERATION)));
+                return None;
+            }
             let (lane, _) = track.route.lane_of(shared, ending.span.lane)?;
             track.with_lane(ending.span, |lane, obstacle| {
                 lane.watch(ending.span.slot, Arc::clone(&outcome));

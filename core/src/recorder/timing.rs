@@ -66,15 +66,6 @@ impl Timing {
         }
     }
 
-    /// The same times, with `overhead` taken off the duration.
-    #[allow(dead_code, reason = "stamps will use it")]
-    pub(crate) fn less(self, overhead: Duration) -> Self {
-        Self {
-            duration: self.duration.saturating_sub(overhead),
-            ..self
-        }
-    }
-
     /// How long the work took, by the device's clock.
     ///
     /// This is `end − start`, unless NTP was slewing the host's clock, or one of the two had to be

@@ -177,6 +177,10 @@ impl StampLog {
         self.memory.words()
     }
 
+    pub(crate) fn is_half_leased(&self) -> bool {
+        self.free.lock().len() <= self.layout.stamps as usize / 2
+    }
+
     /// How many times `stamp` has begun to run.
     pub(crate) fn runs(&self, words: &[AtomicU64], stamp: Stamp) -> u64 {
         let next = words[self.layout.runs_word(stamp.index)].load(Ordering::Acquire);
@@ -186,6 +190,14 @@ impl StampLog {
     /// The low 56 bits of the clock that the stamp at `position` read, while the log holds them.
     pub(crate) fn ticks(&self, words: &[AtomicU64], position: u64) -> Option<u64> {
         self.untag(words, position, 2)
+    }
+
+    /// The first word of the entry at `position`, and by how many laps that has been overwritten, if
+    /// it has been written at all.
+    fn first_word(&self, words: &[AtomicU64], position: u64) -> (u64, Option<u64>) {
+        let word = words[self.layout.entry_word(position)].load(Ordering::Acquire);
+        let laps_ahead = (word >> 44).wrapping_sub(self.layout.lap(position)) & LAP_MASK;
+        (word, (laps_ahead != LAP_MASK).then_some(laps_ahead))
     }
 
     fn untag(&self, words: &[AtomicU64], position: u64, word: usize) -> Option<u64> {
@@ -230,14 +242,20 @@ impl Cursor {
         Ok(cursor)
     }
 
+    /// Whether at least `entries` are unread.
+    pub(crate) fn is_behind_by(&self, log: &StampLog, entries: u64) -> bool {
+        let position = self.position + entries - 1;
+        log.words()
+            .is_ok_and(|words| log.first_word(words, position).1.is_some())
+    }
+
     /// The oldest unread entry that the log still holds.
     pub(crate) fn next(&mut self, log: &StampLog, words: &[AtomicU64]) -> Option<Entry> {
         let layout = log.layout;
         loop {
             let position = self.position;
-            let first = words[layout.entry_word(position)].load(Ordering::Acquire);
-            match (first >> 44).wrapping_sub(layout.lap(position)) & LAP_MASK {
-                LAP_MASK => return None,
+            let (first, laps_ahead) = log.first_word(words, position);
+            match laps_ahead? {
                 0 => {
                     let run = log.untag(words, position, 1)?;
                     self.position += 1;

@@ -5,14 +5,12 @@
 //! A backend offers the driver's graph calls and that kernel, through
 //! [`Stream::graphs`](super::Stream::graphs). Core decides where stamps go, and reads them.
 
-#[allow(dead_code, reason = "its reader is not written yet")]
 mod log;
 mod node;
 
 use std::any::Any;
 use std::sync::Arc;
 
-#[allow(unused_imports, reason = "its reader is not written yet")]
 pub(crate) use self::log::{Cursor, Entry, StampLease};
 pub use self::log::{MappedMemory, Stamp, StampLayout, StampLog};
 pub use self::node::{Dependency, Edge, Node, NodeId, NodeKind, Rewrite, StampNode};

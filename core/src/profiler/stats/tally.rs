@@ -46,7 +46,9 @@ impl Tally {
             self.proven_work_of_max = work;
         }
         self.durations.add(duration, weight);
-        self.delays.add(delay, weight);
+        if record.replay.is_none_or(|replay| replay.launch_seen) {
+            self.delays.add(delay, weight);
+        }
     }
 
     pub(super) fn merge(&mut self, other: &Self) {

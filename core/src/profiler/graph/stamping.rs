@@ -1,0 +1,179 @@
+//! Decides where the stamps of a finished graph go.
+//!
+//! One stamp runs before all nodes. Each node whose end is wanted gets another, which takes over the
+//! node's outgoing edges. A node starts when the last of its inputs has ended, so that is enough for
+//! both ends. Stamps lie in line, since a side branch makes each launch a hundred times slower.
+
+use std::time::Duration;
+
+use super::Detail;
+use super::plan::{Plan, PlannedSpan, Point};
+use super::shape::Shape;
+use crate::backend::graph::{Dependency, Edge, Node, NodeKind, Rewrite, Stamp, StampNode};
+use crate::backend::{Error, ErrorKind, Result};
+
+/// The point, and the stamp, before all nodes.
+const HEAD: usize = 0;
+/// The span of the whole replay.
+const WHOLE: usize = 0;
+
+/// A span of the capture, by the nodes that had been captured at each end.
+pub(super) struct Cover {
+    /// The cover that it is nested in, which is before it.
+    pub(super) parent: Option<usize>,
+    pub(super) start: Vec<usize>,
+    pub(super) end: Vec<usize>,
+}
+
+/// A graph's stamps. The plan's spans are the whole replay, each cover, and then the timed nodes.
+pub(super) struct Stamping {
+    pub(super) plan: Plan,
+    pub(super) rewrite: Rewrite,
+    pub(super) timed_nodes: Vec<usize>,
+}
+
+impl Stamping {
+    pub(super) fn new(
+        nodes: &[Node],
+        covers: &[Cover],
+        detail: Detail,
+        new_stamp: impl FnMut() -> Result<Stamp>,
+        cost_of: impl FnMut(Dependency) -> Result<Duration>,
+    ) -> Result<Self> {
+        let shape = Shape::of(nodes).ok_or_else(|| {
+            Error::new(ErrorKind::InvalidArgument, "time a graph")
+                .with_detail("its edges make a cycle")
+        })?;
+        let does_work =
+            |&node: &usize| !matches!(nodes[node].kind, NodeKind::Empty | NodeKind::ChildGraph);
+        let timed_nodes = shape.order.iter().copied().filter(does_work);
+        let mut stamping = Self {
+            plan: Plan::default(),
+            rewrite: Rewrite::new(),
+            timed_nodes: timed_nodes.filter(|_| detail == Detail::Nodes).collect(),
+        };
+
+        let mut stamped = vec![false; nodes.len()];
+        let boundaries = covers.iter().flat_map(|it| it.start.iter().chain(&it.end));
+        for node in boundaries
+            .chain(&stamping.timed_nodes)
+            .copied()
+            .chain(shape.leaves())
+        {
+            stamped[node] = true;
+        }
+        stamping.add_stamps(nodes, &shape, &stamped, new_stamp, cost_of)?;
+        stamping.add_spans(&shape, covers);
+        Ok(stamping)
+    }
+
+    /// Gives each node a point, in the shape's order, and a stamp if it is to be `stamped`.
+    fn add_stamps(
+        &mut self,
+        nodes: &[Node],
+        shape: &Shape,
+        stamped: &[bool],
+        mut new_stamp: impl FnMut() -> Result<Stamp>,
+        mut cost_of: impl FnMut(Dependency) -> Result<Duration>,
+    ) -> Result<()> {
+        let mut outgoing = vec![Vec::new(); nodes.len()];
+        let mut may_be_late = shape.in_parallel();
+        for (to, node) in nodes.iter().enumerate() {
+            for &(from, dependency) in &node.inputs {
+                if dependency == Dependency::Other {
+                    (may_be_late[from], may_be_late[to]) = (true, true);
+                } else {
+                    outgoing[from].push(Edge {
+                        from,
+                        to,
+                        dependency,
+                    });
+                }
+            }
+        }
+
+        let head = nodes.len() + self.add_stamp(new_stamp()?, Dependency::Full, None);
+        self.plan.points.push(Point {
+            stamp: Some(HEAD),
+            ..Point::default()
+        });
+        for &node in &shape.order {
+            let Node { inputs, within, .. } = &nodes[node];
+            if inputs.is_empty() && within.is_none() {
+                self.connect(head, node, Dependency::Full);
+            }
+            let mut point = Point {
+                inputs: points_after(shape, &shape.inputs[node]),
+                may_be_late: may_be_late[node],
+                ..Point::default()
+            };
+            if stamped[node] {
+                // The stamp passes an early start on, and still waits for its own node's end.
+                let mut dependencies = outgoing[node].iter().map(|edge| edge.dependency);
+                let overlap = dependencies.find(|&it| it == Dependency::Programmatic);
+                let dependency = overlap.unwrap_or(Dependency::Full);
+                let stamp = self.add_stamp(new_stamp()?, dependency, *within);
+                self.connect(node, nodes.len() + stamp, dependency);
+                for edge in &outgoing[node] {
+                    self.connect(nodes.len() + stamp, edge.to, edge.dependency);
+                }
+                self.rewrite.removed.append(&mut outgoing[node]);
+                (point.stamp, point.cost) = (Some(stamp), cost_of(dependency)?.as_nanos() as i64);
+            }
+            self.plan.points.push(point);
+        }
+        Ok(())
+    }
+
+    fn add_stamp(&mut self, stamp: Stamp, dependency: Dependency, within: Option<usize>) -> usize {
+        self.rewrite.stamps.push(StampNode {
+            stamp,
+            dependency,
+            within,
+        });
+        self.plan.stamps.push(stamp);
+        self.plan.stamps.len() - 1
+    }
+
+    fn connect(&mut self, from: usize, to: usize, dependency: Dependency) {
+        self.rewrite.added.push(Edge {
+            from,
+            to,
+            dependency,
+        });
+    }
+
+    fn add_spans(&mut self, shape: &Shape, covers: &[Cover]) {
+        let plan = &mut self.plan;
+        let mut add = |parent, start: &[usize], end: &[usize]| {
+            let [start, end] = [start, end].map(|nodes| plan.join(points_after(shape, nodes)));
+            plan.spans.push(PlannedSpan {
+                parent,
+                start,
+                end,
+                shares_start: start != HEAD,
+            });
+        };
+        add(None, &[], &shape.leaves().collect::<Vec<_>>());
+
+        let mut innermost = vec![WHOLE; shape.order.len()];
+        for (span, cover) in (WHOLE + 1..).zip(covers) {
+            let parent = cover.parent.map_or(WHOLE, |parent| WHOLE + 1 + parent);
+            add(Some(parent), &cover.start, &cover.end);
+            if !self.timed_nodes.is_empty() {
+                for node in shape.between(&cover.start, &cover.end) {
+                    innermost[node] = span;
+                }
+            }
+        }
+        for &node in &self.timed_nodes {
+            add(Some(innermost[node]), &shape.inputs[node], &[node]);
+        }
+    }
+}
+
+/// The points at which `nodes` end. With no nodes, that is the head.
+fn points_after(shape: &Shape, nodes: &[usize]) -> smallvec::SmallVec<[usize; 2]> {
+    let points = nodes.iter().map(|&node| HEAD + 1 + shape.rank[node]);
+    points.chain(nodes.is_empty().then_some(HEAD)).collect()
+}
