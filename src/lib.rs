@@ -85,5 +85,9 @@ struct BenchmarkingGuide;
 struct ProfilingGuide;
 
 #[cfg(all(doctest, feature = "mock"))]
+#[doc = include_str!("../docs/graphs.md")]
+struct GraphsGuide;
+
+#[cfg(all(doctest, feature = "mock"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
