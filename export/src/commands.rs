@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use foldhash::{HashMap, HashSet};
+use gputick_core::backend::Process;
 use gputick_core::profiler::Counts;
 use gputick_core::queue::{
     Activity, ActivityKind, Event, EventInfo, EventKind, Observer, QueueInfo,
@@ -42,7 +43,7 @@ pub struct CommandLog {
     hooks: Vec<Hook>,
     limit: u64,
     /// A forked child must leave the inherited locks alone.
-    process: u32,
+    owner: Process,
 }
 
 #[derive(Default)]
@@ -69,7 +70,7 @@ impl CommandLog {
             unfinished: Mutex::default(),
             hooks: Vec::new(),
             limit: limit as u64,
-            process: std::process::id(),
+            owner: Process::current(),
         }
     }
 
@@ -96,7 +97,7 @@ impl CommandLog {
     /// Delivers the commands that have finished, each after those that it depends on. It never
     /// waits for the device, and a stalled stream holds up only its own commands.
     pub fn collect(&self) -> Vec<CommandRecord> {
-        if self.is_inherited() {
+        if self.owner.is_inherited() {
             return Vec::new();
         }
         let mut unfinished = self.unfinished.lock();
@@ -115,14 +116,10 @@ impl CommandLog {
     /// What has become of every command that has an event. One with no times, as in a graph
     /// capture, is skipped.
     pub fn counts(&self) -> Counts {
-        if self.is_inherited() {
+        if self.owner.is_inherited() {
             return Counts::default();
         }
         self.inbox.lock().counts
-    }
-
-    fn is_inherited(&self) -> bool {
-        self.process != std::process::id()
     }
 }
 
@@ -277,6 +274,8 @@ impl Export for CommandRecord {
             is_instant: self.info.kind == EventKind::Tag,
             weight: 1.0,
             values: &[],
+            inherited_values: &[],
+            progress: None,
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gputick_core::profiler::{HostThread, SpanId, Value};
 use gputick_core::queue::EventId;
-use gputick_core::{DeviceInfo, Record, Timing};
+use gputick_core::{DeviceInfo, Record, Timestamp, Timing};
 
 /// Finished work that an exporter takes: a profiler's [`Record`], or a queue's
 /// [`CommandRecord`](crate::CommandRecord).
@@ -40,6 +40,24 @@ pub struct Entry<'a> {
     pub weight: f32,
     /// The values that were set on it.
     pub values: &'a [(&'static str, Value)],
+    /// The values of its ancestors, such as a request's id, but for keys that it set itself.
+    pub inherited_values: &'a [(&'static str, Value)],
+    /// Whether the host or the GPU set its pace. Only a finished span has this.
+    pub progress: Option<Progress>,
+}
+
+/// How a span's host and stream kept up with each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// When the host had ended the span.
+    pub host_end: Timestamp,
+    /// How long the host took, from submitting the span to ending it.
+    pub host_duration: Duration,
+    /// For at least this much of the span, its stream had work.
+    pub proven_work: Duration,
+    /// The stream had work from this time until the span's end.
+    pub proven_since: Timestamp,
 }
 
 /// Where an [`Entry`] came from.
@@ -61,6 +79,11 @@ impl Entry<'_> {
     /// The device's own duration, where it is not `end − start`, as while the host's clock is slewed.
     pub fn distinct_duration(&self) -> Option<Duration> {
         Some(self.timing.duration()).filter(|&own| own != self.timing.end - self.timing.start)
+    }
+
+    /// Its own values, and then those that it inherits.
+    pub fn all_values(&self) -> impl Iterator<Item = &(&'static str, Value)> {
+        self.values.iter().chain(self.inherited_values)
     }
 
     /// The id of the span that it was nested in.
@@ -95,6 +118,13 @@ impl Export for Record {
             is_instant: self.is_timestamp,
             weight: self.weight,
             values: self.values(),
+            inherited_values: self.inherited_values(),
+            progress: (self.value("unfinished") != Some(&Value::Bool(true))).then_some(Progress {
+                host_end: self.host_end,
+                host_duration: self.host_end - self.timing.submit,
+                proven_work: self.proven_work,
+                proven_since: self.proven_since,
+            }),
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! | Feature and module | Destination |
 //! |---|---|
-//! | `perfetto` | a trace file for <https://ui.perfetto.dev> |
+//! | `perfetto` | a trace file for <https://ui.perfetto.dev>, or one for each slow step |
 //! | `tracing` | events inside the `tracing` span that submitted the work |
 //! | `metrics` | histograms and loss counters, for Prometheus and the like |
 //! | `opentelemetry` | spans over OTLP, as children of the request's span |
@@ -26,4 +26,4 @@ mod process;
 pub mod tracing;
 
 pub use commands::{CommandLog, CommandRecord};
-pub use entry::{Entry, Export, Kind};
+pub use entry::{Entry, Export, Kind, Progress};

@@ -73,11 +73,13 @@ fn emit_one(work: &Entry<'_>, parent: Option<&Id>) {
         start_ns = timing.start.as_nanos(),
         end_ns = timing.end.as_nanos(),
         uncertainty_ns = timing.uncertainty.as_nanos() as u64,
+        host_end_ns = work.progress.map(|it| it.host_end.as_nanos()),
+        proven_work_ns = work.progress.map(|it| it.proven_work.as_nanos() as u64),
         id = work.id,
         parent_id = work.parent(),
         weight = (work.weight > 1.0).then_some(work.weight),
         from_enqueue = timing.from_enqueue.then_some(true),
-        values = (!work.values.is_empty()).then_some(field::debug(Values(work.values))),
+        values = work.all_values().next().map(|_| field::debug(Values(work))),
         "GPU work finished"
     );
 }
@@ -128,12 +130,12 @@ fn is_wait(activity: &Activity<'_>) -> bool {
 }
 
 /// A span's values as one field, since `tracing` needs the names of fields at compile time.
-struct Values<'a>(&'a [(&'static str, Value)]);
+struct Values<'a>(&'a Entry<'a>);
 
 impl fmt::Debug for Values<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut map = f.debug_map();
-        for (key, value) in self.0 {
+        for (key, value) in self.0.all_values() {
             let value: &dyn fmt::Debug = match value {
                 Value::Unsigned(number) => number,
                 Value::Signed(number) => number,

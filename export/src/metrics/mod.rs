@@ -4,8 +4,11 @@
 //! |---|---|---|
 //! | `gputick_duration_seconds` | histogram | `device`, `track`, `label`, `simulated` |
 //! | `gputick_queue_delay_seconds` | histogram | the same |
+//! | `gputick_host_duration_seconds` | histogram | the same |
+//! | `gputick_proven_work_seconds` | histogram | the same |
 //! | `gputick_spans_total` | counter | `outcome` |
 //! | `gputick_spans_pending` | gauge | |
+//! | `gputick_records_unclaimed_total` | counter | |
 //!
 //! ```
 //! # use std::time::Duration;
@@ -36,9 +39,24 @@ pub const BUCKETS: &[f64] = &[
     0.5, 1.0, 2.0, 5.0, 10.0,
 ];
 
-const DURATION: &str = "gputick_duration_seconds";
-const QUEUE_DELAY: &str = "gputick_queue_delay_seconds";
+/// Each series's histograms, and what they hold.
+const HISTOGRAMS: [(&str, &str); 4] = [
+    ("gputick_duration_seconds", "Stream time from start to end"),
+    (
+        "gputick_queue_delay_seconds",
+        "Time from submission to start",
+    ),
+    (
+        "gputick_host_duration_seconds",
+        "Host time from beginning a span to ending it",
+    ),
+    (
+        "gputick_proven_work_seconds",
+        "Time within a span for which its stream surely had work",
+    ),
+];
 const SPANS: &str = "gputick_spans_total";
+const UNCLAIMED: &str = "gputick_records_unclaimed_total";
 const PENDING: &str = "gputick_spans_pending";
 
 /// Feeds the current `metrics` recorder from one profiler or command log.
@@ -62,9 +80,9 @@ type ByName<T> = HashMap<Box<str>, T>;
 
 #[derive(Debug)]
 struct SeriesHandles {
-    keys: [Key; 2],
+    keys: [Key; 4],
     /// These are fetched anew for each batch, since a recorder may drop a series that goes idle.
-    histograms: [Histogram; 2],
+    histograms: [Option<Histogram>; 4],
     fetched_in: u64,
     /// A histogram takes whole counts, so the fraction of a weight is carried to the next span.
     carried_weight: f64,
@@ -111,20 +129,31 @@ impl MetricsExporter {
         let index = self.find(work);
         let series = &mut self.series[index];
         if std::mem::replace(&mut series.fetched_in, self.batch) != self.batch {
-            series.histograms = metrics::with_recorder(|recorder| {
-                let keys = series.keys.each_ref();
-                keys.map(|key| recorder.register_histogram(key, &METADATA))
-            });
+            series.histograms = Default::default();
         }
 
         series.carried_weight += f64::from(work.weight);
         let times = series.carried_weight as usize;
         series.carried_weight -= times as f64;
-        let [duration, queue_delay] = &series.histograms;
-        if !work.is_instant {
-            duration.record_many(work.timing.duration(), times);
+        let lasts = !work.is_instant;
+        let progress = work.progress.filter(|_| lasts);
+        let samples = [
+            lasts.then(|| work.timing.duration()),
+            Some(work.timing.queue_delay()),
+            progress.map(|it| it.host_duration),
+            progress.map(|it| it.proven_work),
+        ];
+        for ((sample, histogram), key) in
+            samples.iter().zip(&mut series.histograms).zip(&series.keys)
+        {
+            if let Some(sample) = *sample {
+                let register =
+                    || metrics::with_recorder(|it| it.register_histogram(key, &METADATA));
+                histogram
+                    .get_or_insert_with(register)
+                    .record_many(sample, times);
+            }
         }
-        queue_delay.record_many(work.timing.queue_delay(), times);
     }
 
     fn find(&mut self, work: &Entry<'_>) -> usize {
@@ -146,8 +175,8 @@ impl MetricsExporter {
                 Label::new("simulated", work.device.simulated.to_string()),
             ];
             self.series.push(SeriesHandles {
-                keys: [DURATION, QUEUE_DELAY].map(|name| Key::from_parts(name, labels.clone())),
-                histograms: [Histogram::noop(), Histogram::noop()],
+                keys: HISTOGRAMS.map(|(name, _)| Key::from_parts(name, labels.clone())),
+                histograms: Default::default(),
                 fetched_in: 0,
                 carried_weight: 0.0,
             });
@@ -158,6 +187,7 @@ impl MetricsExporter {
     /// Reports changes, not totals, so that several sources add up.
     fn count(&mut self, counts: Counts) {
         let before = std::mem::replace(&mut self.reported, counts);
+        metrics::counter!(UNCLAIMED).increment(counts.unclaimed.saturating_sub(before.unclaimed));
         for ((outcome, now), (_, before)) in counts.outcomes().into_iter().zip(before.outcomes()) {
             if outcome == "pending" {
                 metrics::gauge!(PENDING).increment(now as f64 - before as f64);
@@ -178,8 +208,13 @@ impl Drop for MetricsExporter {
 }
 
 fn describe() {
-    metrics::describe_histogram!(DURATION, Unit::Seconds, "Stream time from start to end");
-    metrics::describe_histogram!(QUEUE_DELAY, Unit::Seconds, "Time from submission to start");
+    for (name, description) in HISTOGRAMS {
+        metrics::describe_histogram!(name, Unit::Seconds, description);
+    }
     metrics::describe_counter!(SPANS, "Spans by what became of them");
+    metrics::describe_counter!(
+        UNCLAIMED,
+        "Records that were discarded before anybody took them"
+    );
     metrics::describe_gauge!(PENDING, "Spans that are begun and not yet collected");
 }

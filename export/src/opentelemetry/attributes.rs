@@ -34,7 +34,7 @@ pub(super) fn resource() -> Resource {
 pub(super) fn of_span(work: &Entry<'_>) -> Vec<KeyValue> {
     let (device, timing) = (work.device, work.timing);
     let nanos = |duration: Duration| duration.as_nanos() as i64;
-    let mut all = Vec::with_capacity(12 + work.values.len());
+    let mut all = Vec::with_capacity(14 + work.values.len());
     all.extend([
         KeyValue::new("gputick.simulated", device.simulated),
         KeyValue::new("gputick.device", device.to_string()),
@@ -63,6 +63,12 @@ pub(super) fn of_span(work: &Entry<'_>) -> Vec<KeyValue> {
         let ids = opentelemetry::Value::Array(Array::I64(ids));
         all.push(KeyValue::new("gputick.dependency_ids", ids));
     }
+    if let Some(progress) = work.progress {
+        all.extend([
+            KeyValue::new("gputick.host_duration_ns", nanos(progress.host_duration)),
+            KeyValue::new("gputick.proven_work_ns", nanos(progress.proven_work)),
+        ]);
+    }
     if let Some(duration) = work.distinct_duration() {
         all.push(KeyValue::new("gputick.duration_ns", nanos(duration)));
     }
@@ -73,8 +79,7 @@ pub(super) fn of_span(work: &Entry<'_>) -> Vec<KeyValue> {
         all.push(KeyValue::new("gputick.from_enqueue", true));
     }
     all.extend(
-        work.values
-            .iter()
+        work.all_values()
             .map(|(key, value)| KeyValue::new(*key, convert(value))),
     );
     all

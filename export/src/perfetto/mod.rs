@@ -23,8 +23,11 @@
 
 mod clocks;
 mod dependencies;
+mod dumps;
 mod proto;
 mod sequence;
+mod setting;
+mod starvation;
 mod subtrack;
 mod tracks;
 
@@ -33,12 +36,15 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use gputick_core::Record;
 use gputick_core::backend::Process;
 use gputick_core::profiler::Value;
 
 use self::dependencies::{Arrows, Dependencies};
+pub use self::dumps::TraceFolder;
 use self::proto::{Annotated, Declaration};
 use self::sequence::{Argument, Category, Event, Sequence};
+pub use self::setting::{RECORDER_VARIABLE, RecorderSetting};
 use self::tracks::Tracks;
 use crate::{Entry, Export};
 
@@ -56,7 +62,7 @@ pub struct TraceWriter<W> {
     /// For error messages.
     path: Option<PathBuf>,
     /// A failed write may have left half a packet, after which nothing could be read.
-    failure: Option<(io::ErrorKind, String)>,
+    failure: Option<io::Error>,
     sequence: Sequence,
     tracks: Tracks,
     dependencies: Dependencies,
@@ -69,8 +75,7 @@ impl TraceWriter<File> {
     /// When the file cannot be made or written. This and later errors name it.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
-        let file = File::create(path)
-            .map_err(|error| io::Error::new(error.kind(), explain(Some(path), &error)))?;
+        let file = File::create(path).map_err(|error| explain(Some(path), &error))?;
         Self::start(file, Some(path.into()))
     }
 }
@@ -103,7 +108,9 @@ impl<W: Write> TraceWriter<W> {
         Ok(trace)
     }
 
-    /// Adds records or commands, in any order, and flushes the writer. It **blocks** if that does.
+    /// Adds records or commands, and flushes the writer. It **blocks** if that does.
+    ///
+    /// Any order will do, but where a stream starved shows only for records in their order of delivery.
     ///
     /// # Errors
     /// When the writer fails, as on a full disk. The trace ends there, and every later call fails
@@ -160,18 +167,39 @@ impl<W: Write> TraceWriter<W> {
         sequence
             .event(track, work.timing.end)
             .write(proto::TYPE_SLICE_END);
+
+        if let Some((track, gaps)) = self.tracks.gaps(work, sequence) {
+            let name = sequence.name("no proven work");
+            for gap in gaps {
+                let mut begin = sequence.event(track, gap.start);
+                begin
+                    .named(Category::Starved, name)
+                    .write(proto::TYPE_SLICE_BEGIN);
+                sequence.event(track, gap.end).write(proto::TYPE_SLICE_END);
+            }
+        }
+    }
+
+    /// Marks the start of a span that took too long, on a track where it is easy to find.
+    fn point_out(&mut self, culprit: &Record) {
+        let track = self.tracks.culprits(&mut self.sequence);
+        let name = self.sequence.name(culprit.label());
+        let mut mark = self.sequence.event(track, culprit.timing.start);
+        mark.argument(Argument::Id, Annotated::Uint(culprit.id.get()));
+        mark.named(Category::Culprit, name)
+            .write(proto::TYPE_INSTANT);
     }
 
     fn drain(&mut self) -> io::Result<()> {
         if self.failure.is_none() {
             let written = self.output.write_all(&self.sequence.bytes);
             if let Err(error) = written.and_then(|()| self.output.flush()) {
-                self.failure = Some((error.kind(), explain(self.path.as_deref(), &error)));
+                self.failure = Some(explain(self.path.as_deref(), &error));
             }
         }
         self.sequence.bytes.clear();
         match &self.failure {
-            Some((kind, message)) => Err(io::Error::new(*kind, message.as_str())),
+            Some(error) => Err(io::Error::new(error.kind(), error.to_string())),
             None => Ok(()),
         }
     }
@@ -194,6 +222,10 @@ fn add_arguments(event: &mut Event<'_>, work: &Entry<'_>) {
     if let Some(duration) = work.distinct_duration() {
         event.argument(Argument::Duration, nanos(duration));
     }
+    if let Some(progress) = work.progress {
+        event.argument(Argument::HostDuration, nanos(progress.host_duration));
+        event.argument(Argument::ProvenWork, nanos(progress.proven_work));
+    }
     if let Some(parent) = work.parent() {
         event.argument(Argument::Parent, Annotated::Uint(parent));
     }
@@ -209,7 +241,7 @@ fn add_arguments(event: &mut Event<'_>, work: &Entry<'_>) {
             event.argument(flag, Annotated::Bool(true));
         }
     }
-    for (key, value) in work.values {
+    for (key, value) in work.all_values() {
         let value = match value {
             Value::Unsigned(number) => Annotated::Uint(*number),
             Value::Signed(number) => Annotated::Int(*number),
@@ -225,9 +257,10 @@ fn add_arguments(event: &mut Event<'_>, work: &Entry<'_>) {
     clippy::unnecessary_debug_formatting,
     reason = "it escapes control characters"
 )]
-fn explain(path: Option<&Path>, error: &io::Error) -> String {
-    match path {
+fn explain(path: Option<&Path>, error: &io::Error) -> io::Error {
+    let message = match path {
         Some(path) => format!("cannot write the trace to {path:?}: {error}"),
         None => format!("cannot write the trace: {error}"),
-    }
+    };
+    io::Error::new(error.kind(), message)
 }

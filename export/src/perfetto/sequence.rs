@@ -37,6 +37,8 @@ fixed_names! {
         Gpu = "gpu",
         Submit = "submit",
         Dependency = "dependency",
+        Starved = "starved",
+        Culprit = "culprit",
     }
 }
 
@@ -48,6 +50,8 @@ fixed_names! {
         Uncertainty = "uncertainty_ns",
         QueueDelay = "queue_delay_ns",
         Duration = "duration_ns",
+        HostDuration = "host_duration_ns",
+        ProvenWork = "proven_work_ns",
         AlsoAfter = "also_after",
         Weight = "weight",
         Simulated = "simulated",

@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
-use gputick_core::DeviceInfo;
 use gputick_core::profiler::HostThread;
+use gputick_core::{DeviceInfo, Timestamp};
 
 use super::proto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use super::sequence::Sequence;
+use super::starvation::Gaps;
 use super::subtrack::{Slice, Subtrack};
 use crate::Entry;
 use crate::process::executable_name;
@@ -30,7 +32,15 @@ pub(super) struct Tracks {
 struct Device {
     key: (&'static str, u32),
     uuid: u64,
-    streams: HashMap<Box<str>, VecDeque<Subtrack>>,
+    streams: HashMap<Box<str>, Stream>,
+}
+
+#[derive(Default)]
+struct Stream {
+    subtracks: VecDeque<Subtrack>,
+    gaps: Gaps,
+    /// The track that shows the gaps, once there have been any.
+    gaps_uuid: Option<u64>,
 }
 
 impl Tracks {
@@ -86,8 +96,9 @@ impl Tracks {
             end: work.timing.end,
         };
         let device = self.device(work.device, sequence);
-        if let Some(subtracks) = device.streams.get_mut(work.track)
-            && let Some(uuid) = subtracks
+        if let Some(stream) = device.streams.get_mut(work.track)
+            && let Some(uuid) = stream
+                .subtracks
                 .iter_mut()
                 .find_map(|subtrack| subtrack.try_add(slice).then_some(subtrack.uuid))
         {
@@ -97,7 +108,11 @@ impl Tracks {
         if device.streams.len() > MAX_STREAMS {
             device.streams.clear();
         }
-        let subtracks = device.streams.entry(work.track.into()).or_default();
+        let subtracks = &mut device
+            .streams
+            .entry(work.track.into())
+            .or_default()
+            .subtracks;
         if subtracks.len() == MAX_SUBTRACKS {
             subtracks.pop_front();
         }
@@ -109,6 +124,41 @@ impl Tracks {
             uuid,
             name: Some(work.track.into()),
             parent_uuid: Some(device.uuid),
+            ..Default::default()
+        });
+        uuid
+    }
+
+    /// The new gaps in proven work within `work`, which has been placed, and the track for them.
+    pub(super) fn gaps(
+        &mut self,
+        work: &Entry<'_>,
+        sequence: &mut Sequence,
+    ) -> Option<(u64, Vec<Range<Timestamp>>)> {
+        // Times that are placed from their enqueuing cannot show that a marker had to wait.
+        let progress = work.progress.filter(|_| !work.timing.from_enqueue)?;
+        let device = self.device(work.device, sequence);
+        let stream = device.streams.get_mut(work.track)?;
+        let gaps = Some(stream.gaps.add(work.timing, &progress)).filter(|it| !it.is_empty())?;
+        let uuid = stream.gaps_uuid.get_or_insert_with(|| {
+            let uuid = sequence.new_id();
+            sequence.declare_track(TrackDescriptor {
+                uuid,
+                name: Some(format!("{}: may have starved", work.track)),
+                parent_uuid: Some(device.uuid),
+                ..Default::default()
+            });
+            uuid
+        });
+        Some((*uuid, gaps))
+    }
+
+    pub(super) fn culprits(&self, sequence: &mut Sequence) -> u64 {
+        let uuid = self.uuid("culprits");
+        sequence.declare_track(TrackDescriptor {
+            uuid,
+            name: Some("culprits".into()),
+            parent_uuid: Some(self.uuid(())),
             ..Default::default()
         });
         uuid

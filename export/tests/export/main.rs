@@ -7,6 +7,7 @@
     feature = "tracing"
 ))]
 
+mod causes;
 mod commands;
 mod fork;
 mod metrics;

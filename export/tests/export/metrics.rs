@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
-use gputick_core::Sampling;
-use gputick_core::profiler::Limits;
+use gputick_core::profiler::{Counts, Limits};
+use gputick_core::{Record, Sampling};
 use gputick_export::metrics::{BUCKETS, MetricsExporter};
 use gputick_mock::Config;
 use metrics_exporter_prometheus::PrometheusBuilder;
@@ -25,7 +25,7 @@ pub(crate) fn scrape<T>(action: impl FnOnce() -> T) -> HashMap<String, f64> {
         .collect()
 }
 
-fn series(metric: &str, label: &str, more: &str) -> String {
+pub(crate) fn series(metric: &str, label: &str, more: &str) -> String {
     format!(
         r#"gputick_{metric}{{device="mock:0",track="decode",label="{label}",simulated="true"{more}}}"#
     )
@@ -95,7 +95,7 @@ fn the_counters_of_two_profilers_add_up() {
     let samples = scrape(|| {
         rigs.each_ref().map(|rig| {
             let mut exporter = MetricsExporter::new();
-            (0..10).for_each(|_| rig.span("mlp", 1_000));
+            (0..10).for_each(|_| rig.span("mlp", 1_000_000));
             export(&mut exporter, rig);
             rig.track.span("mlp").abandon();
             let _open = rig.track.span("open");
@@ -138,4 +138,15 @@ fn a_flood_of_ids_costs_only_the_flood_its_own_series() {
     let counts = samples.iter();
     let counts = counts.filter(|(name, _)| name.starts_with("gputick_duration_seconds_count"));
     assert_eq!(counts.map(|(_, count)| *count as u64).sum::<u64>(), 20_001);
+}
+
+#[test]
+fn records_that_the_exporter_never_got_are_counted() {
+    let mut counts = Counts::default();
+    counts.unclaimed = 3;
+    let samples = scrape(|| {
+        let mut exporter = MetricsExporter::new();
+        (0..2).for_each(|_| exporter.export(&[] as &[Record], counts));
+    });
+    assert_eq!(samples["gputick_records_unclaimed_total"] as u64, 3);
 }

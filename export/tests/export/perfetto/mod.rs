@@ -1,3 +1,4 @@
+mod dumps;
 pub(crate) mod engine;
 
 use std::io::{Cursor, ErrorKind};
@@ -195,4 +196,17 @@ fn a_trace_ends_at_its_first_failure() {
         trace.write(&records[..0]).unwrap_err().to_string(),
         error.to_string()
     );
+}
+
+#[test]
+#[ignore = "needs GPUTICK_TRACE_QUERY"]
+fn while_the_host_is_slewed_the_devices_duration_is_given_beside_the_slices() {
+    let rig = Rig::new(Config::cuda());
+    rig.simulator.slew_host(50_000.0);
+    rig.span("mlp", 100_000_000);
+    let sql = "select round(dur / 1e6) as slice,
+                      round(extract_arg(arg_set_id, 'debug.duration_ns') / 1e6) as device
+               from slice where category = 'gpu'";
+    let found = query(&trace_of([&*rig.records()]), sql);
+    assert_eq!(found, [json!({"slice": 105.0, "device": 100.0})]);
 }
