@@ -23,6 +23,7 @@ mod kernels;
 mod loading;
 mod process;
 mod queues;
+mod replays;
 mod service;
 mod simulated;
 mod spans;
