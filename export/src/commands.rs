@@ -276,6 +276,7 @@ impl Export for CommandRecord {
             values: &[],
             inherited_values: &[],
             progress: None,
+            replay: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gputick_core::profiler::{HostThread, SpanId, Value};
+use gputick_core::profiler::{HostThread, Replay, SpanId, Value};
 use gputick_core::queue::EventId;
 use gputick_core::{DeviceInfo, Record, Timestamp, Timing};
 
@@ -42,8 +42,10 @@ pub struct Entry<'a> {
     pub values: &'a [(&'static str, Value)],
     /// The values of its ancestors, such as a request's id, but for keys that it set itself.
     pub inherited_values: &'a [(&'static str, Value)],
-    /// Whether the host or the GPU set its pace. Only a finished span has this.
+    /// Whether the host or the GPU set its pace. Only a finished span outside a graph has this.
     pub progress: Option<Progress>,
+    /// The replay of a graph that it was part of.
+    pub replay: Option<Replay>,
 }
 
 /// How a span's host and stream kept up with each other.
@@ -76,9 +78,16 @@ pub enum Kind<'a> {
 }
 
 impl Entry<'_> {
-    /// The device's own duration, where it is not `end − start`, as while the host's clock is slewed.
+    /// The device's own duration, where it is not `end − start`: while the host's clock is slewed, and
+    /// in a graph, where the stamps' own time is taken off.
     pub fn distinct_duration(&self) -> Option<Duration> {
         Some(self.timing.duration()).filter(|&own| own != self.timing.end - self.timing.start)
+    }
+
+    /// How long it waited for its turn, unless it is of a replay whose launch was not seen.
+    pub fn queue_delay(&self) -> Option<Duration> {
+        let is_known = self.replay.is_none_or(|replay| replay.launch_seen);
+        is_known.then(|| self.timing.queue_delay())
     }
 
     /// Its own values, and then those that it inherits.
@@ -105,6 +114,7 @@ impl Entry<'_> {
 
 impl Export for Record {
     fn entry(&self) -> Entry<'_> {
+        let is_finished = self.value("unfinished") != Some(&Value::Bool(true));
         Entry {
             label: self.label(),
             track: &self.track().name,
@@ -119,7 +129,8 @@ impl Export for Record {
             weight: self.weight,
             values: self.values(),
             inherited_values: self.inherited_values(),
-            progress: (self.value("unfinished") != Some(&Value::Bool(true))).then_some(Progress {
+            replay: self.replay,
+            progress: (is_finished && self.replay.is_none()).then_some(Progress {
                 host_end: self.host_end,
                 host_duration: self.host_end - self.timing.submit,
                 proven_work: self.proven_work,

@@ -139,7 +139,7 @@ impl MetricsExporter {
         let progress = work.progress.filter(|_| lasts);
         let samples = [
             lasts.then(|| work.timing.duration()),
-            Some(work.timing.queue_delay()),
+            work.queue_delay(),
             progress.map(|it| it.host_duration),
             progress.map(|it| it.proven_work),
         ];

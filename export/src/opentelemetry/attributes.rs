@@ -41,10 +41,12 @@ pub(super) fn of_span(work: &Entry<'_>) -> Vec<KeyValue> {
         KeyValue::new("gputick.device.name", device.name.clone()),
         KeyValue::new("gputick.track", work.track.to_owned()),
         KeyValue::new("gputick.uncertainty_ns", nanos(timing.uncertainty)),
-        KeyValue::new("gputick.queue_delay_ns", nanos(timing.queue_delay())),
         KeyValue::new("gputick.id", work.id as i64),
         KeyValue::new("thread.id", i64::from(work.thread.id())),
     ]);
+    if let Some(delay) = work.queue_delay() {
+        all.push(KeyValue::new("gputick.queue_delay_ns", nanos(delay)));
+    }
     if let Some(name) = work.thread.name() {
         all.push(KeyValue::new("thread.name", name.to_owned()));
     }
@@ -68,6 +70,14 @@ pub(super) fn of_span(work: &Entry<'_>) -> Vec<KeyValue> {
             KeyValue::new("gputick.host_duration_ns", nanos(progress.host_duration)),
             KeyValue::new("gputick.proven_work_ns", nanos(progress.proven_work)),
         ]);
+    }
+    if let Some(replay) = work.replay {
+        all.push(KeyValue::new("gputick.replay", replay.number as i64));
+        all.extend(
+            replay
+                .may_be_late
+                .then(|| KeyValue::new("gputick.may_be_late", true)),
+        );
     }
     if let Some(duration) = work.distinct_duration() {
         all.push(KeyValue::new("gputick.duration_ns", nanos(duration)));

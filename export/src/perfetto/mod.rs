@@ -138,19 +138,22 @@ impl<W: Write> TraceWriter<W> {
     /// Only a command has `arrows`.
     fn encode(&mut self, work: &Entry<'_>, arrows: Option<&Arrows>) {
         let sequence = &mut self.sequence;
-        let thread = self.tracks.thread(work.thread, sequence);
         let track = self.tracks.place(work, sequence);
         let name = sequence.name(work.label);
-        let submission = [sequence.new_id()];
-
-        sequence
-            .event(thread, work.timing.submit)
-            .named(Category::Submit, name)
-            .arrows_out(&submission)
-            .write(proto::TYPE_INSTANT);
+        let submission = work.queue_delay().map(|_| sequence.new_id());
+        if let Some(arrow) = submission {
+            let thread = self.tracks.thread(work.thread, sequence);
+            sequence
+                .event(thread, work.timing.submit)
+                .named(Category::Submit, name)
+                .arrows_out(&[arrow])
+                .write(proto::TYPE_INSTANT);
+        }
 
         let mut begin = sequence.event(track, work.timing.start);
-        begin.named(Category::Gpu, name).arrows_in(&submission);
+        begin
+            .named(Category::Gpu, name)
+            .arrows_in(submission.as_slice());
         if let Some(arrows) = arrows {
             begin
                 .arrows_in(&arrows.incoming)
@@ -218,7 +221,12 @@ fn add_arguments(event: &mut Event<'_>, work: &Entry<'_>) {
     let nanos = |duration: std::time::Duration| Annotated::Uint(duration.as_nanos() as u64);
     event.argument(Argument::Id, Annotated::Uint(work.id));
     event.argument(Argument::Uncertainty, nanos(timing.uncertainty));
-    event.argument(Argument::QueueDelay, nanos(timing.queue_delay()));
+    if let Some(delay) = work.queue_delay() {
+        event.argument(Argument::QueueDelay, nanos(delay));
+    }
+    if let Some(replay) = work.replay {
+        event.argument(Argument::Replay, Annotated::Uint(replay.number));
+    }
     if let Some(duration) = work.distinct_duration() {
         event.argument(Argument::Duration, nanos(duration));
     }
@@ -235,6 +243,10 @@ fn add_arguments(event: &mut Event<'_>, work: &Entry<'_>) {
     for (flag, is_set) in [
         (Argument::Simulated, work.device.simulated),
         (Argument::SharedStart, timing.shared_start),
+        (
+            Argument::MayBeLate,
+            work.replay.is_some_and(|it| it.may_be_late),
+        ),
         (Argument::FromEnqueue, timing.from_enqueue),
     ] {
         if is_set {

@@ -52,6 +52,8 @@ fixed_names! {
         Duration = "duration_ns",
         HostDuration = "host_duration_ns",
         ProvenWork = "proven_work_ns",
+        Replay = "replay",
+        MayBeLate = "may_be_late",
         AlsoAfter = "also_after",
         Weight = "weight",
         Simulated = "simulated",

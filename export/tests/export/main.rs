@@ -14,5 +14,6 @@ mod metrics;
 mod otlp;
 mod perfetto;
 mod prometheus;
+mod replays;
 mod rig;
 mod tracing;

@@ -1,0 +1,116 @@
+//! Work inside a graph, through each exporter.
+
+use std::time::Duration;
+
+use gputick_core::profiler::Detail;
+use gputick_core::{Context, EventOptions, Record, Stream};
+use gputick_export::metrics::MetricsExporter;
+use gputick_export::tracing::emit;
+use gputick_mock::Config;
+use serde_json::json;
+
+use crate::metrics::{scrape, series};
+use crate::otlp::exporter_to;
+use crate::otlp::receiver::{Receiver, attributes};
+use crate::perfetto::engine::query;
+use crate::perfetto::trace_of;
+use crate::rig::Rig;
+use crate::tracing::printed;
+
+/// Two replays, launched behind gputick's back, of a graph with one span.
+fn unseen_replays() -> (Rig, Vec<Record>) {
+    let rig = Rig::with(Config::cuda(), |builder| builder.stamp_graphs(true));
+    let graphs = rig.stream.graphs().unwrap();
+    graphs.begin_capture().unwrap();
+    rig.span("layer", 70_000);
+    let executable = graphs.end_capture().unwrap().instantiate().unwrap();
+    (0..2).for_each(|_| graphs.launch(&*executable).unwrap());
+    rig.stream.synchronize().unwrap();
+    let records = rig.records();
+    assert_eq!(records.len(), 2);
+    (rig, records)
+}
+
+#[test]
+fn a_launch_that_was_not_seen_has_a_replay_number_and_no_submission() {
+    let (rig, records) = unseen_replays();
+    let line = &printed(|| emit(&records))[1];
+    assert!(
+        line.contains(" replay=1") && !line.contains("submit_ns"),
+        "{line}"
+    );
+
+    let samples = scrape(|| MetricsExporter::new().export(&records, rig.profiler.counts()));
+    assert_eq!(
+        samples[&series("duration_seconds_count", "layer", "")] as u64,
+        2
+    );
+    assert!(!samples.keys().any(|name| name.contains("queue_delay")));
+
+    let receiver = Receiver::start();
+    let exporter = exporter_to(&receiver.url());
+    exporter.export(&records);
+    let found = attributes(&receiver.accept().spans[1].attributes);
+    assert!(found["gputick.replay"] == 1 && found["gputick.queue_delay_ns"].is_null());
+}
+
+#[test]
+#[ignore = "needs GPUTICK_TRACE_QUERY"]
+fn a_trace_draws_no_submission_that_was_not_seen() {
+    let sql = "select category, extract_arg(arg_set_id, 'debug.replay') as replay from slice";
+    let found = query(&trace_of([&*unseen_replays().1]), sql);
+    assert_eq!(
+        found,
+        [0, 1].map(|it| json!({"category": "gpu", "replay": it}))
+    );
+}
+
+#[test]
+#[ignore = "needs GPUTICK_TRACE_QUERY"]
+fn a_trace_shows_a_twins_parallel_branches_with_their_net_durations() {
+    let rig = Rig::new(Config::cuda());
+    let context = rig.stream.context();
+    let (side, graphs) = (
+        context.create_stream().unwrap(),
+        rig.stream.graphs().unwrap(),
+    );
+    let event = context.create_event(EventOptions::UNTIMED).unwrap();
+    graphs.begin_capture().unwrap();
+    rig.work(10_000);
+    rig.stream.record(&event).unwrap();
+    side.wait_event(&event).unwrap();
+    for _ in 0..3 {
+        rig.work(50_000);
+        side.launch(Duration::from_micros(70)).unwrap();
+    }
+    side.record(&event).unwrap();
+    rig.stream.wait_event(&event).unwrap();
+    let graph = graphs.end_capture().unwrap();
+    let mut twin = rig.track.twin("step", &*graph, Detail::Nodes).unwrap();
+    twin.launch().unwrap();
+
+    let mut records = rig.records();
+    let found = query(
+        &trace_of([&*records]),
+        "select ts, dur, coalesce(extract_arg(arg_set_id, 'debug.duration_ns'), dur) as net,
+                extract_arg(arg_set_id, 'debug.may_be_late') is not null as late
+         from slice where category in ('gpu', 'starved')
+         order by extract_arg(arg_set_id, 'debug.id')",
+    );
+    records.sort_by_key(|record| record.id);
+    let row = |Record { timing, replay, .. }: &Record| {
+        json!({
+            "ts": timing.start.as_nanos(),
+            "dur": (timing.end - timing.start).as_nanos() as u64,
+            "net": timing.duration().as_nanos() as u64,
+            "late": u8::from(replay.unwrap().may_be_late),
+        })
+    };
+    assert_eq!(found, records.iter().map(row).collect::<Vec<_>>());
+    assert!(
+        found.len() == 8
+            && found
+                .iter()
+                .any(|it| it["late"] == 1 && it["net"] != it["dur"])
+    );
+}
