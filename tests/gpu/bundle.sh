@@ -16,8 +16,8 @@ TEXT
 cd "$(dirname "$0")/../.."
 kind=${1:-}
 case $kind in
-cuda) backend=cuda library=libcuda.so linked=(--test hardware --bench overhead) ;;
-hip | hip-on-nvidia) backend=hip library=libamdhip64.so linked=(--test hardware) ;;
+cuda) backend=cuda call=cuThreadExchangeStreamCaptureMode linked=(--test hardware --bench overhead) ;;
+hip | hip-on-nvidia) backend=hip call=hipThreadExchangeStreamCaptureMode linked=(--test hardware) ;;
 -h | --help) usage && exit ;;
 *) usage >&2 && exit 2 ;;
 esac
@@ -60,8 +60,8 @@ pack() {
         elif [[ $role == test ]]; then
             grep -q 'needs a GPU' "$path" || continue
         else
-            # The linker drops the library's name from a program that never opens it.
-            grep -qF "$library" "$path" || continue
+            # The linker drops the names of the driver's calls from a program that never opens it.
+            grep -qF "$call" "$path" || continue
         fi
         install -D -s "$path" "$out/$role/$1$name"
     done <<<"$artifacts"

@@ -48,7 +48,7 @@ fn a_copy_of_the_library_that_is_already_loaded_is_the_one_that_is_used() -> Res
     fs::copy(mapped_libraries(backend).first().unwrap(), &copy).unwrap();
     let mut command = child::again(copy.to_str().unwrap());
     // A linked program has its library before it can load another, unless the loader is told.
-    if !cfg!(any(feature = "cuda-dynamic", feature = "hip-dynamic")) {
+    if cfg!(any(feature = "cuda", feature = "hip")) {
         command.env("LD_PRELOAD", &copy);
     }
     child::assert_succeeds(&mut command);
