@@ -162,8 +162,7 @@ impl CudaEvent {
             Arc::clone(event),
         );
         // SAFETY: the event is that context's, and the owner keeps it alive.
-        let event =
-            unsafe { gputick_driver::GpuEvent::borrow(&context.gpu, raw, options, Some(owner)) };
+        let event = unsafe { gputick_driver::GpuEvent::borrow(&context.gpu, raw, options, owner) };
         Ok(context.event(event))
     }
 }

@@ -7,12 +7,10 @@ use std::time::Duration;
 use gputick_core::backend::Quirks;
 use gputick_core::{Error, ErrorKind, EventOptions, Result};
 use gputick_driver::{
-    Calls, Description, GpuContext, GpuDevice, GpuEvent, GraphVendor, Library, LoadedModule,
-    ModuleImage, Owner, RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor,
-    output, relaxed,
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GraphVendor, Library, Owner, RawContext,
+    RawEvent, RawStream, Startup, Status, Vendor, output, relaxed,
 };
 
-use crate::kernels;
 use crate::table::{OwnCalls, Table};
 
 const ATTACH: &str = "attach to a CUDA context";
@@ -111,38 +109,19 @@ unsafe impl Vendor for Cuda {
             .unwrap_or("a status that the driver does not name")
     }
 
-    fn special_error(&self, status: Status, operation: &'static str) -> Option<Error> {
-        let (kind, cause) = match status.0 {
-            34 => (ErrorKind::NoDevice, "libcuda is the toolkit's stub"),
-            46 => (
-                ErrorKind::Driver,
-                "the GPU is in exclusive use, or its compute mode forbids use",
-            ),
-            102 => (ErrorKind::Driver, "the GPU has no licence"),
-            802 => (
-                ErrorKind::Driver,
-                "the system is not ready, as when the fabric manager is down",
-            ),
-            803 | 804 => (
-                ErrorKind::Driver,
-                "libcuda does not match the kernel's driver",
-            ),
-            805 => (
-                ErrorKind::Driver,
-                "MPS's control daemon or server cannot be reached",
-            ),
-            806 => (ErrorKind::Driver, "a call to the MPS server failed"),
-            807 => (
-                ErrorKind::Driver,
-                "the MPS server is not ready for new clients",
-            ),
-            808 | 809 => (
-                ErrorKind::Driver,
-                "the MPS server has no room for another client",
-            ),
+    fn cause(&self, status: Status) -> Option<&'static str> {
+        Some(match status.0 {
+            34 => "libcuda is the toolkit's stub",
+            46 => "the GPU is in exclusive use, or its compute mode forbids use",
+            102 => "the GPU has no licence",
+            802 => "the system is not ready, as when the fabric manager is down",
+            803 | 804 => "libcuda does not match the kernel's driver",
+            805 => "MPS's control daemon or server cannot be reached",
+            806 => "a call to the MPS server failed",
+            807 => "the MPS server is not ready for new clients",
+            808 | 809 => "the MPS server has no room for another client",
             _ => return None,
-        };
-        Some(Error::new(kind, operation).with_detail(cause))
+        })
     }
 
     fn describe(&self, device: c_int) -> Result<Description> {
@@ -254,40 +233,5 @@ unsafe impl Vendor for Cuda {
 
     fn graphs(&self) -> Option<&dyn GraphVendor> {
         self.own().cuGraphAddKernelNode_v2.is_some().then_some(self)
-    }
-
-    unsafe fn load_module(&self, context: &GpuContext, image: ModuleImage) -> Result<LoadedModule> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { kernels::load(self.own(), context, image) }
-    }
-
-    unsafe fn kernel_names(
-        &self,
-        context: &GpuContext,
-        module: &LoadedModule,
-    ) -> Result<Vec<String>> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { kernels::names(self.own(), context, module.raw) }
-    }
-
-    unsafe fn parameter_sizes(
-        &self,
-        context: &GpuContext,
-        _: &LoadedModule,
-        _: &str,
-        kernel: RawFunction,
-    ) -> Result<Option<Vec<usize>>> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { kernels::parameter_sizes(self.own(), context, kernel) }
-    }
-
-    unsafe fn allow_shared(
-        &self,
-        context: &GpuContext,
-        kernel: RawFunction,
-        bytes: u32,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { kernels::allow_shared(self.own(), context, kernel, bytes) }
     }
 }

@@ -37,6 +37,7 @@
 mod companion;
 mod compile;
 mod graph;
+mod kernels;
 mod metadata;
 mod streams;
 mod table;

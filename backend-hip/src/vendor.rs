@@ -1,20 +1,19 @@
 //! What HIP does its own way.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::time::Duration;
 
 use gputick_core::backend::Quirks;
-use gputick_core::{Error, ErrorKind, EventOptions, Result};
+use gputick_core::{ErrorKind, EventOptions, Result};
 use gputick_driver::{
-    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, GraphVendor, LoadedModule,
-    ModuleImage, RawContext, RawEvent, RawFunction, RawStream, Startup, Status, Vendor, output,
-    relaxed,
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, GraphVendor, RawContext,
+    RawEvent, RawStream, Startup, Status, Vendor, output, relaxed,
 };
 use parking_lot::Mutex;
 
+use crate::companion;
 use crate::graph::KernelNames;
 use crate::table::{OwnCalls, Table};
-use crate::{companion, compile, metadata};
 
 // Attributes are asked for one by one, since `hipDeviceProp_t` changed its layout in ROCm 6.
 const L2_CACHE_SIZE: c_int = 19;
@@ -73,28 +72,6 @@ impl Hip {
     pub(crate) fn own(&self) -> &OwnCalls {
         &self.table.own
     }
-
-    /// The compiler's option for the device's architecture. Without it, hiprtc takes the current
-    /// device's, but in ROCm 6.3 by way of a library name that only developers' installations have.
-    fn architecture_option(&self, context: &GpuContext) -> Result<Option<CString>> {
-        if self.own().hipGetDevicePropertiesR0600.is_none() {
-            return Ok(None);
-        }
-        let mut properties = [0_u64; 512];
-        // SAFETY: the buffer is aligned, and over twice as long as `hipDeviceProp_t`.
-        context.run("describe a GPU", |_| unsafe {
-            (self.own()).hipGetDevicePropertiesR0600(
-                properties.as_mut_ptr().cast(),
-                context.device().as_raw(),
-            )
-        })?;
-        // The struct's layout has changed before, so the name is known by its prefix.
-        let bytes: Vec<_> = properties.into_iter().flat_map(u64::to_ne_bytes).collect();
-        let name = bytes
-            .rsplit(|&byte| byte == 0)
-            .find(|text| text.starts_with(b"gfx"));
-        Ok(name.and_then(|name| CString::new([b"--gpu-architecture=", name].concat()).ok()))
-    }
 }
 
 // SAFETY: the table gives each call its function in AMD's header.
@@ -120,12 +97,8 @@ unsafe impl Vendor for Hip {
         }
     }
 
-    fn special_error(&self, status: Status, operation: &'static str) -> Option<Error> {
-        let too_old = || {
-            Error::new(ErrorKind::Driver, operation)
-                .with_detail("the kernel's driver is too old for this ROCm")
-        };
-        (status.0 == 35).then(too_old)
+    fn cause(&self, status: Status) -> Option<&'static str> {
+        (status.0 == 35).then_some("the kernel's driver is too old for this ROCm")
     }
 
     /// The program's next `hipGetLastError` would take our failure for its own. Another error stays.
@@ -273,44 +246,5 @@ unsafe impl Vendor for Hip {
 
     fn ability_source(&self) -> &'static str {
         include_str!("abilities.hip")
-    }
-
-    unsafe fn load_module(
-        &self,
-        context: &GpuContext,
-        mut image: ModuleImage,
-    ) -> Result<LoadedModule> {
-        const OPERATION: &str = "load a module";
-        if let Some(source) = image.as_text() {
-            let _entered = context.enter(OPERATION)?;
-            image = ModuleImage::new(&compile::compile(
-                source,
-                self.architecture_option(context)?.as_deref().as_slice(),
-            )?)?;
-        }
-        // SAFETY: the caller vouches for a binary, and the output is valid.
-        let raw = context.create(OPERATION, |_, out| unsafe {
-            self.own()
-                .hipModuleLoadData(out, image.with_nul().as_ptr().cast())
-        })?;
-        Ok(LoadedModule { raw, image })
-    }
-
-    unsafe fn kernel_names(&self, _: &GpuContext, module: &LoadedModule) -> Result<Vec<String>> {
-        let signatures = metadata::signatures(module.image.with_nul()).ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, "list a module's kernels")
-                .with_detail("that takes ROCm's comgr, and a single code object")
-        })?;
-        Ok(signatures.into_keys().collect())
-    }
-
-    unsafe fn parameter_sizes(
-        &self,
-        _: &GpuContext,
-        module: &LoadedModule,
-        name: &str,
-        _: RawFunction,
-    ) -> Result<Option<Vec<usize>>> {
-        Ok(metadata::signatures(module.image.with_nul()).and_then(|mut all| all.remove(name)))
     }
 }

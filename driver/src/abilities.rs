@@ -31,11 +31,7 @@ struct Scratch {
     blocks: usize,
 }
 
-#[allow(
-    missing_docs,
-    clippy::missing_errors_doc,
-    reason = "the trait documents them"
-)]
+#[allow(missing_docs, reason = "the trait documents them")]
 impl GpuStream {
     pub fn spin(&self, duration: Duration) -> Result<()> {
         let abilities = Abilities::of(self.context(), "spin")?;

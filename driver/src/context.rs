@@ -4,11 +4,10 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use gputick_core::backend::{ClockDomain, DomainRegistry, SystemClock};
+use gputick_core::backend::{ClockDomain, DomainRegistry, ProcessLocal, SystemClock};
 use gputick_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
-use crate::lease::Lease;
 use crate::{Calls, GpuDevice, Owner, RawContext, Status, Vendor, output, relaxed};
 
 /// Tells contexts apart. A driver reuses a destroyed context's address, but never its id.
@@ -30,7 +29,8 @@ struct Inner {
     device: GpuDevice,
     /// Nothing of ours keeps the context alive, so every call asks first whether it still is.
     may_be_destroyed: bool,
-    lease: Lease,
+    domain: Arc<ClockDomain>,
+    owner: Option<ProcessLocal<Owner>>,
 }
 
 impl GpuContext {
@@ -40,9 +40,6 @@ impl GpuContext {
     /// `raw` is a context on `device` that lives as long as `owner`. With no owner, it is not
     /// destroyed during a call on anything made from it, nor at all before those are dropped, if the
     /// driver gives no [id](Vendor::context_id).
-    ///
-    /// # Errors
-    /// When the driver refuses.
     pub unsafe fn borrow(device: GpuDevice, raw: RawContext, owner: Option<Owner>) -> Result<Self> {
         Self::new(device, raw, owner.is_none(), owner)
     }
@@ -65,12 +62,12 @@ impl GpuContext {
             let (info, quirks) = (device.info().clone(), device.description().quirks);
             Ok(ClockDomain::new(info, quirks, Arc::new(SystemClock)))
         })?;
-        let lease = Lease::borrowed(&domain, owner);
         Ok(Self(Arc::new(Inner {
             key,
             device,
             may_be_destroyed,
-            lease,
+            domain,
+            owner: owner.map(ProcessLocal::new),
         })))
     }
 
@@ -90,7 +87,7 @@ impl GpuContext {
 
     /// As [`Context::domain`](gputick_core::Context::domain).
     pub fn domain(&self) -> &Arc<ClockDomain> {
-        self.0.lease.domain()
+        &self.0.domain
     }
 
     /// Makes this the thread's current context for a while.
@@ -111,15 +108,10 @@ impl GpuContext {
     /// # Errors
     /// [`Forked`](ErrorKind::Forked), [`DeviceLost`](ErrorKind::DeviceLost), or the call's.
     pub fn run(&self, operation: &'static str, call: impl FnOnce(&Calls) -> Status) -> Result<()> {
-        self.check_alive(operation)?;
-        let (_entered, vendor) = (self.enter(operation)?, self.vendor());
-        relaxed(vendor, || call(vendor.calls())).check(vendor, operation)
+        self.create(operation, |calls, _| call(calls))
     }
 
     /// [Runs](Self::run) a call that writes one result.
-    ///
-    /// # Errors
-    /// As for [`run`](Self::run).
     pub fn create<T: Default>(
         &self,
         operation: &'static str,
@@ -145,21 +137,18 @@ impl GpuContext {
 
         self.domain().check_process(operation)?;
         // Each has a lock of its own, since `make` may wait for the device.
-        let slot = Arc::clone(
-            SLOTS
-                .lock()
-                .entry((self.0.key, TypeId::of::<T>()))
-                .or_default(),
-        );
+        let key = (self.0.key, TypeId::of::<T>());
+        let slot = Arc::clone(SLOTS.lock().entry(key).or_default());
         let mut slot = slot.lock();
         if let Some(made) = slot.and_then(|made| (made as &dyn Any).downcast_ref()) {
             return Ok(made);
         }
         let value: &T = Box::leak(Box::new(make()?));
         *slot = Some(value);
-        // Without an id, a successor at the same address would be handed this context's `T`.
-        if self.0.key.id.is_none() {
-            self.0.lease.keep_owner_for_good();
+        // Without an id, a successor at the same address would be handed this context's `T`, so the
+        // context's owner stays too.
+        if self.0.key.id.is_none() && self.0.owner.is_some() {
+            std::mem::forget(self.clone());
         }
         Ok(value)
     }

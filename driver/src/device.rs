@@ -59,9 +59,6 @@ impl GpuDevice {
     }
 
     /// The device with that ordinal.
-    ///
-    /// # Errors
-    /// When the driver refuses.
     pub fn new(vendor: &'static dyn Vendor, ordinal: c_int) -> Result<Self> {
         let calls = vendor.calls();
         // SAFETY: the output is valid.
@@ -98,9 +95,6 @@ impl GpuDevice {
     }
 
     /// Reads one of the vendor's attributes of a device.
-    ///
-    /// # Errors
-    /// When the driver refuses.
     pub fn attribute(vendor: &dyn Vendor, device: c_int, attribute: c_int) -> Result<c_int> {
         // SAFETY: the output is valid.
         output(vendor, DESCRIBE, |out| unsafe {
@@ -128,9 +122,6 @@ impl GpuDevice {
     }
 
     /// As [`Device::context`](gputick_core::Device::context).
-    ///
-    /// # Errors
-    /// When the driver cannot start the device.
     pub fn context(&self) -> Result<GpuContext> {
         self.process.check("open a device")?;
         GpuContext::new(self.clone(), self.vendor.open(self)?, false, None)
@@ -140,9 +131,6 @@ impl GpuDevice {
     ///
     /// # Safety
     /// The stream is live, and its context outlives the result.
-    ///
-    /// # Errors
-    /// When the driver refuses.
     pub unsafe fn context_of(&self, stream: RawStream) -> Result<GpuContext> {
         if stream.is_default() {
             return self.context();

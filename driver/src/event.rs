@@ -1,9 +1,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gputick_core::backend::EventState;
+use gputick_core::backend::{EventState, ProcessLocal};
 use gputick_core::{Elapsed, Error, ErrorKind, EventOptions, Result};
 
-use crate::lease::Lease;
 use crate::{GpuContext, Owner, RawEvent, Status};
 
 /// An event of either vendor. Its methods keep the contracts of [`TimingEvent`]'s.
@@ -14,24 +13,16 @@ pub struct GpuEvent {
     raw: RawEvent,
     state: EventState,
     captured: AtomicBool,
-    lease: Lease,
+    /// What keeps an event of the program's alive. One of ours has none.
+    owner: Option<ProcessLocal<Owner>>,
     context: GpuContext,
 }
 
-#[allow(
-    missing_docs,
-    clippy::missing_errors_doc,
-    reason = "the trait documents them"
-)]
+#[allow(missing_docs, reason = "the trait documents them")]
 impl GpuEvent {
     pub fn create(context: &GpuContext, options: EventOptions) -> Result<Self> {
         let raw = context.vendor().create_event(context, options)?;
-        Ok(Self::new(
-            context,
-            raw,
-            options,
-            Lease::owned(context.domain()),
-        ))
+        Ok(Self::new(context, raw, options, None))
     }
 
     /// Borrows an event that the program has recorded, and made as `options` say.
@@ -42,24 +33,24 @@ impl GpuEvent {
         context: &GpuContext,
         raw: RawEvent,
         options: EventOptions,
-        owner: Option<Owner>,
+        owner: Owner,
     ) -> Self {
-        let event = Self::new(
-            context,
-            raw,
-            options,
-            Lease::borrowed(context.domain(), owner),
-        );
+        let event = Self::new(context, raw, options, Some(owner));
         event.state.assume_recorded();
         event
     }
 
-    fn new(context: &GpuContext, raw: RawEvent, options: EventOptions, lease: Lease) -> Self {
+    fn new(
+        context: &GpuContext,
+        raw: RawEvent,
+        options: EventOptions,
+        owner: Option<Owner>,
+    ) -> Self {
         Self {
             raw,
             state: EventState::new(context.domain(), options),
             captured: AtomicBool::new(false),
-            lease,
+            owner: owner.map(ProcessLocal::new),
             context: context.clone(),
         }
     }
@@ -78,7 +69,7 @@ impl GpuEvent {
 
     /// Whether we made the event, and not the program.
     pub fn is_ours(&self) -> bool {
-        self.lease.is_ours()
+        self.owner.is_none()
     }
 
     /// Notes whether the latest recording went into a graph capture, for a driver that cannot say.

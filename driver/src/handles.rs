@@ -2,6 +2,9 @@
 
 use gputick_core::Result;
 
+/// A program's object whose drop destroys a native handle.
+pub type Owner = std::sync::Arc<dyn std::any::Any + Send + Sync>;
+
 /// A context or a stream that may be a real GPU's, and so can run kernels and hold memory.
 ///
 /// Each GPU backend's own types have this trait, and so do `AnyContext` and `AnyStream`.
@@ -161,8 +164,7 @@ macro_rules! handles {
                 /// driver error.
                 pub unsafe fn from_raw(context: &$Context, raw: $RawStream) -> Result<Self> {
                     // SAFETY: the caller's promise is the same.
-                    let gpu = unsafe { GpuStream::borrow(&context.gpu, RawStream(raw.cast()), None) }?;
-                    Ok(context.stream(gpu))
+                    unsafe { Self::from_owner(context, raw, Arc::new(())) }
                 }
 
                 /// As [`from_raw`](Self::from_raw), and keeps `owner` alive, whose drop destroys the stream.
@@ -174,7 +176,7 @@ macro_rules! handles {
                 /// As for [`from_raw`](Self::from_raw).
                 pub unsafe fn from_owner(context: &$Context, raw: $RawStream, owner: Owner) -> Result<Self> {
                     // SAFETY: the caller's promise is the same.
-                    let gpu = unsafe { GpuStream::borrow(&context.gpu, RawStream(raw.cast()), Some(owner)) }?;
+                    let gpu = unsafe { GpuStream::borrow(&context.gpu, RawStream(raw.cast()), owner) }?;
                     Ok(context.stream(gpu))
                 }
 
@@ -264,7 +266,7 @@ macro_rules! handles {
                 /// that it was recorded on, unless it has timing.
                 pub unsafe fn from_raw(context: &$Context, raw: $RawEvent, options: EventOptions) -> Self {
                     // SAFETY: the caller's promise is the same.
-                    context.event(unsafe { GpuEvent::borrow(&context.gpu, RawEvent(raw.cast()), options, None) })
+                    context.event(unsafe { GpuEvent::borrow(&context.gpu, RawEvent(raw.cast()), options, Arc::new(())) })
                 }
 
                 /// The driver's handle, valid while `self` lives.

@@ -9,6 +9,11 @@
 //! | a [`Vendor`] | its quirks: whatever it must do differently |
 //! | [`handles!`] | its public types, which implement core's four traits |
 
+#![allow(
+    clippy::missing_errors_doc,
+    reason = "a call that says no more fails when the driver refuses"
+)]
+
 mod abilities;
 mod calls;
 mod context;
@@ -19,7 +24,6 @@ mod graph;
 mod handles;
 mod image;
 mod launch;
-mod lease;
 mod library;
 mod memory;
 mod module;
@@ -34,13 +38,12 @@ pub use context::{Entered, GpuContext};
 pub use device::{Description, GpuDevice, text};
 pub use event::GpuEvent;
 pub use graph::{EdgeData, GpuGraph, GraphVendor, LaunchConfig, shared_node_kind};
-pub use handles::OnGpu;
+pub use handles::{OnGpu, Owner};
 pub use image::ModuleImage;
 pub use launch::LaunchShape;
-pub use lease::Owner;
 pub use library::Library;
 pub use memory::{DeviceBuffer, HostBuffer};
-pub use module::{Kernel, LoadedModule, Module};
+pub use module::{Kernel, LoadedModule, Module, ModuleVendor};
 pub use pinned::MappedWords;
 pub use status::{Status, output, relaxed};
 pub use stream::GpuStream;

@@ -22,9 +22,6 @@ impl Library {
     ///
     /// # Safety
     /// These libraries are safe to load at any time.
-    ///
-    /// # Errors
-    /// As for [`open`](Self::open).
     pub unsafe fn find(stem: &str, names: &[PathBuf]) -> Result<Self> {
         // By name the loader finds the copy that the program is linked to, and by path any other.
         let loaded = names.iter().cloned().chain(mapped_copy(stem));

@@ -19,6 +19,53 @@ pub struct LoadedModule {
     pub image: ModuleImage,
 }
 
+/// What a [`Vendor`](crate::Vendor) does its own way with modules.
+///
+/// # Safety
+/// Each method does what it says.
+pub unsafe trait ModuleVendor {
+    /// Loads an image, and compiles it first if it is source text.
+    ///
+    /// # Safety
+    /// As for [`Module::load`].
+    unsafe fn load_module(&self, context: &GpuContext, image: ModuleImage) -> Result<LoadedModule>;
+
+    /// The names of a module's kernels, in any order.
+    ///
+    /// # Safety
+    /// The module is loaded in `context`.
+    unsafe fn kernel_names(
+        &self,
+        context: &GpuContext,
+        module: &LoadedModule,
+    ) -> Result<Vec<String>>;
+
+    /// The size of each parameter of a kernel, if the driver can tell.
+    ///
+    /// # Safety
+    /// The module is loaded in `context`, and `function` is its kernel called `name`.
+    unsafe fn parameter_sizes(
+        &self,
+        context: &GpuContext,
+        module: &LoadedModule,
+        name: &str,
+        function: RawFunction,
+    ) -> Result<Option<Vec<usize>>>;
+
+    /// Lets a kernel have `bytes` of dynamic shared memory, on a driver that must be asked.
+    ///
+    /// # Safety
+    /// The kernel is loaded in `context`.
+    unsafe fn allow_shared(
+        &self,
+        _context: &GpuContext,
+        _kernel: RawFunction,
+        _bytes: u32,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// Device code in a context.
 ///
 /// Dropping it and its last [`Kernel`] unloads it. CUDA then waits for the device, and HIP does not.

@@ -19,24 +19,22 @@ impl Status {
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const NOT_SUPPORTED: Self = Self(801);
-    pub const CAPTURE_ISOLATION: Self = Self(905);
-    pub const CAPTURE_IMPLICIT: Self = Self(906);
     pub const CAPTURED_EVENT: Self = Self(907);
 }
 
 impl Status {
     /// Success, or the error of `operation`.
-    ///
-    /// # Errors
-    /// For every status but [`SUCCESS`](Self::SUCCESS).
     pub fn check(self, vendor: &dyn Vendor, operation: &'static str) -> Result<()> {
         if self == Self::SUCCESS {
             return Ok(());
         }
         vendor.clear_last_error(self);
-        let error = vendor.special_error(self, operation);
-        let error = error.unwrap_or_else(|| Error::new(self.kind(), operation));
-        Err(error.with_vendor(self.0, vendor.status_name(self)))
+        let error =
+            Error::new(self.kind(), operation).with_vendor(self.0, vendor.status_name(self));
+        Err(match vendor.cause(self) {
+            Some(cause) => error.with_detail(cause),
+            None => error,
+        })
     }
 
     fn kind(self) -> ErrorKind {
@@ -46,8 +44,8 @@ impl Status {
                 ErrorKind::InvalidArgument
             }
             2 => ErrorKind::OutOfMemory,
-            // Without a GPU, ROCm 5.2 answers most calls with "invalid device".
-            100 | 101 => ErrorKind::NoDevice,
+            // CUDA's stub library; no GPU; and "invalid device", which ROCm 5.2 says without one.
+            34 | 100 | 101 => ErrorKind::NoDevice,
             600 => ErrorKind::NotReady,
             // Shutdown; a destroyed context; the faults that leave a context unusable.
             4
@@ -72,9 +70,6 @@ impl Status {
 }
 
 /// Makes a call that writes one result.
-///
-/// # Errors
-/// The call's.
 pub fn output<T: Default>(
     vendor: &dyn Vendor,
     operation: &'static str,

@@ -2,9 +2,9 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use gputick_core::backend::ProcessLocal;
 use gputick_core::{Error, ErrorKind, Result};
 
-use crate::lease::Lease;
 use crate::{Calls, GpuContext, GpuEvent, LaunchShape, Owner, RawFunction, RawStream, Status};
 
 /// A stream of either vendor. Its methods keep the contracts of [`Stream`]'s.
@@ -18,25 +18,21 @@ struct Inner {
     raw: RawStream,
     /// How many markers it has had, if it is for the clock's probes.
     probes: Option<AtomicU32>,
-    lease: Lease,
+    /// What keeps a stream of the program's alive. One of ours has none.
+    owner: Option<ProcessLocal<Owner>>,
     context: GpuContext,
 }
 
-#[allow(
-    missing_docs,
-    clippy::missing_errors_doc,
-    reason = "the trait documents them"
-)]
+#[allow(missing_docs, reason = "the trait documents them")]
 impl GpuStream {
     /// Creates a stream. `for_clock` says that only the clock's probes will use it.
     pub fn create(context: &GpuContext, for_clock: bool) -> Result<Self> {
         let raw = context.vendor().create_stream(context, for_clock)?;
-        let (lease, context) = (Lease::owned(context.domain()), context.clone());
         Ok(Self(Arc::new(Inner {
             raw,
             probes: for_clock.then(AtomicU32::default),
-            lease,
-            context,
+            owner: None,
+            context: context.clone(),
         })))
     }
 
@@ -47,7 +43,7 @@ impl GpuStream {
         } else {
             RawStream::LEGACY
         };
-        Self::borrowed(context, raw, None)
+        Self::borrowed(context, raw, Arc::new(()))
     }
 
     /// Borrows a stream of the program's, or a default stream.
@@ -57,11 +53,7 @@ impl GpuStream {
     ///
     /// # Errors
     /// [`WrongContext`](ErrorKind::WrongContext) if it is not `context`'s, or a driver error.
-    pub unsafe fn borrow(
-        context: &GpuContext,
-        raw: RawStream,
-        owner: Option<Owner>,
-    ) -> Result<Self> {
+    pub unsafe fn borrow(context: &GpuContext, raw: RawStream, owner: Owner) -> Result<Self> {
         const OPERATION: &str = "attach to a stream";
         let stream = Self::borrowed(context, raw, owner);
         context.check_alive(OPERATION)?;
@@ -72,13 +64,12 @@ impl GpuStream {
         Ok(stream)
     }
 
-    fn borrowed(context: &GpuContext, raw: RawStream, owner: Option<Owner>) -> Self {
-        let (lease, context) = (Lease::borrowed(context.domain(), owner), context.clone());
+    fn borrowed(context: &GpuContext, raw: RawStream, owner: Owner) -> Self {
         Self(Arc::new(Inner {
             raw,
             probes: None,
-            lease,
-            context,
+            owner: Some(ProcessLocal::new(owner)),
+            context: context.clone(),
         }))
     }
 
@@ -206,7 +197,7 @@ impl GpuStream {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if self.lease.is_ours() && self.context.check_alive("destroy a stream").is_ok() {
+        if self.owner.is_none() && self.context.check_alive("destroy a stream").is_ok() {
             // SAFETY: the stream is ours, and this is its last use.
             unsafe { self.context.vendor().destroy_stream(self.raw) };
         }

@@ -3,11 +3,11 @@ use std::fmt::Debug;
 use std::sync::OnceLock;
 
 use gputick_core::backend::Process;
-use gputick_core::{Error, EventOptions, Result};
+use gputick_core::{EventOptions, Result};
 
 use crate::{
-    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, GraphVendor, LoadedModule,
-    ModuleImage, RawContext, RawEvent, RawFunction, RawStream, Status,
+    Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, GraphVendor, ModuleVendor,
+    RawContext, RawEvent, RawStream, Status,
 };
 
 /// A started driver: its calls, and all that it does differently from the other vendor's.
@@ -16,11 +16,7 @@ use crate::{
 ///
 /// # Safety
 /// The calls have the meanings that [`Calls`] gives them, and each method does what it says.
-#[allow(
-    clippy::missing_errors_doc,
-    reason = "each fails when the driver refuses"
-)]
-pub unsafe trait Vendor: Debug + Send + Sync + 'static {
+pub unsafe trait Vendor: ModuleVendor + Debug + Send + Sync + 'static {
     /// The name by which the backend is selected.
     fn backend(&self) -> &'static str;
 
@@ -30,8 +26,8 @@ pub unsafe trait Vendor: Debug + Send + Sync + 'static {
     /// The vendor's name for a status.
     fn status_name(&self, status: Status) -> &'static str;
 
-    /// The error for a status that means something particular on this driver.
-    fn special_error(&self, status: Status, operation: &'static str) -> Option<Error>;
+    /// What lies behind a status, where its name would leave a user guessing.
+    fn cause(&self, status: Status) -> Option<&'static str>;
 
     /// Takes a failure of ours out of the thread's last error, on a driver that keeps one.
     fn clear_last_error(&self, _status: Status) {}
@@ -107,47 +103,6 @@ pub unsafe trait Vendor: Debug + Send + Sync + 'static {
     /// Its part in timing graphs, on a driver that has the calls.
     fn graphs(&self) -> Option<&dyn GraphVendor> {
         None
-    }
-
-    /// Loads an image, and compiles it first if it is source text.
-    ///
-    /// # Safety
-    /// As for [`Module::load`](crate::Module::load).
-    unsafe fn load_module(&self, context: &GpuContext, image: ModuleImage) -> Result<LoadedModule>;
-
-    /// The names of a module's kernels, in any order.
-    ///
-    /// # Safety
-    /// The module is loaded in `context`.
-    unsafe fn kernel_names(
-        &self,
-        context: &GpuContext,
-        module: &LoadedModule,
-    ) -> Result<Vec<String>>;
-
-    /// The size of each parameter of a kernel, if the driver can tell.
-    ///
-    /// # Safety
-    /// The module is loaded in `context`, and `function` is its kernel called `name`.
-    unsafe fn parameter_sizes(
-        &self,
-        context: &GpuContext,
-        module: &LoadedModule,
-        name: &str,
-        function: RawFunction,
-    ) -> Result<Option<Vec<usize>>>;
-
-    /// Lets a kernel have `bytes` of dynamic shared memory, on a driver that must be asked.
-    ///
-    /// # Safety
-    /// The kernel is loaded in `context`.
-    unsafe fn allow_shared(
-        &self,
-        _context: &GpuContext,
-        _kernel: RawFunction,
-        _bytes: u32,
-    ) -> Result<()> {
-        Ok(())
     }
 }
 

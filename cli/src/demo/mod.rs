@@ -52,7 +52,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 /// Copies chunks on one stream and works on them on another, so that the two overlap.
 fn time_pipeline(context: &AnyContext, stages: &mut dyn Stages) -> Result<Vec<Record>> {
     let (copy, compute) = (context.create_stream()?, context.create_stream()?);
-    let profiler = Profiler::new(context)?;
+    let profiler = Profiler::builder(context).ignore_environment().build()?;
     let copy = (profiler.track("copy", &copy)?, copy);
     let compute = (profiler.track("compute", &compute)?, compute);
     // Each marks the latest stage of its chunk, for the next stage to wait for.

@@ -27,10 +27,6 @@ use crate::{
 ///
 /// # Safety
 /// Each method does what it says.
-#[allow(
-    clippy::missing_errors_doc,
-    reason = "each fails when the driver refuses"
-)]
 pub unsafe trait GraphVendor {
     /// The source of the kernels that [`Stamp`](gputick_core::backend::graph::Stamp) and
     /// [`read_clock`](gputick_core::backend::graph::GraphStream::read_clock) describe. Their
