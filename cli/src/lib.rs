@@ -17,7 +17,7 @@ use clap::Parser;
 enum Command {
     /// List the GPUs, or say why there is none
     Devices(devices::Args),
-    /// Time an upload, kernel and download pipeline on two streams
+    /// Time an upload, kernel and download pipeline on two streams, and the inside of a graph
     Demo(demo::Args),
     /// Time, rank or check kernels from PTX, cubin, fatbin or code object files
     Bench(Box<bench::Args>),

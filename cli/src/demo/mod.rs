@@ -1,5 +1,6 @@
 //! `gputick demo`
 
+mod graph;
 mod stages;
 mod timeline;
 
@@ -34,8 +35,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let device = args.selection.device_or_mock()?;
     let context = device.context()?;
     let mut stages = stages::for_context(&context)?;
-    let records = time_pipeline(&context, &mut *stages)?;
+    let profiler = Profiler::builder(&context).ignore_environment().build()?;
+    let pipeline = time_pipeline(&context, &profiler, &mut *stages)?;
     let conclusion = stages.check()?;
+    let replay = graph::time_replay(&context, &profiler)?;
+    let records = [&*pipeline, &*replay].concat();
     if let Some(path) = &args.trace {
         TraceWriter::create(path)?.write(&records)?;
     }
@@ -45,14 +49,19 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         return output::print_json(device.info(), Json { spans });
     }
     let heading = output::heading([device.info()]);
-    let table = timeline::table(&records);
-    output::print(format_args!("{heading}\n{table}\n\n{conclusion}"))
+    let (pipeline, replay) = (timeline::table(&pipeline), graph::table(&replay));
+    output::print(format_args!(
+        "{heading}\n{pipeline}\n{conclusion}\n\n{replay}"
+    ))
 }
 
 /// Copies chunks on one stream and works on them on another, so that the two overlap.
-fn time_pipeline(context: &AnyContext, stages: &mut dyn Stages) -> Result<Vec<Record>> {
+fn time_pipeline(
+    context: &AnyContext,
+    profiler: &Profiler,
+    stages: &mut dyn Stages,
+) -> Result<Vec<Record>> {
     let (copy, compute) = (context.create_stream()?, context.create_stream()?);
-    let profiler = Profiler::builder(context).ignore_environment().build()?;
     let copy = (profiler.track("copy", &copy)?, copy);
     let compute = (profiler.track("compute", &compute)?, compute);
     // Each marks the latest stage of its chunk, for the next stage to wait for.
@@ -82,16 +91,22 @@ fn time_pipeline(context: &AnyContext, stages: &mut dyn Stages) -> Result<Vec<Re
         enqueue(Stage::Download, chunk)?;
     }
 
-    let mut records = profiler.wait(PATIENCE)?.to_vec();
+    let mut records = wait_for_records(profiler)?;
+    records.sort_by_key(|record| record.timing.submit);
+    Ok(records)
+}
+
+/// A span that gave no record is an error.
+fn wait_for_records(profiler: &Profiler) -> Result<Vec<Record>> {
+    let records = profiler.wait(PATIENCE)?.to_vec();
     if let Some(error) = profiler.last_error() {
         return Err(error.into());
     }
     let counts = profiler.counts();
     ensure!(
-        counts.delivered == counts.begun,
+        counts.delivered + counts.skipped == counts.begun,
         "spans were lost: {counts}"
     );
-    records.sort_by_key(|record| record.timing.submit);
     Ok(records)
 }
 

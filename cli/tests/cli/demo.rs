@@ -54,6 +54,40 @@ fn text_has_a_bar_for_each_span_and_no_colour_in_a_pipe() {
 }
 
 #[test]
+fn a_replay_is_broken_down_by_span_and_kernel() {
+    let text = text(&mut gputick("demo --backend mock"));
+    let table = text.split_once("inside a graph").unwrap().1.lines().skip(1);
+    let rows: Vec<(&str, f64)> = table
+        .map_while(|line| line.rsplit_once(' '))
+        .map(|(name, micros)| (name.trim_end(), micros.parse().unwrap()))
+        .collect();
+    let kernel = "    gputick_spin";
+    let expected = [
+        ("replay", 120.0),
+        ("  attention", 60.0),
+        (kernel, 20.0),
+        (kernel, 40.0),
+        ("  mlp", 60.0),
+        (kernel, 60.0),
+    ];
+    assert_eq!(rows.len(), expected.len(), "{text}");
+    for ((name, micros), (wanted, spun)) in rows.into_iter().zip(expected) {
+        // Each kernel also takes a couple of microseconds to start.
+        assert!(
+            name == wanted && (spun..spun * 1.15).contains(&micros),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_environment_s_sampling_does_not_thin_the_demo() {
+    assert_pipeline(&json(
+        gputick("demo --backend mock --json").env("GPUTICK_SAMPLING", "off"),
+    ));
+}
+
+#[test]
 fn with_no_gpu_it_simulates_and_says_so() {
     for command in [
         &mut gputick("demo"),

@@ -11,7 +11,7 @@ use crate::service::{counts, profile};
 #[test]
 #[ignore = "needs the simulated driver"]
 fn with_no_reader_live_events_level_off_and_all_are_destroyed_in_the_end() -> Result<()> {
-    const PENDING: usize = 500;
+    const PENDING: usize = 200;
     const SPANS: u64 = 30_000;
     let context = open(0)?;
     let (driver, stream) = (Driver::of(&context), context.create_stream()?);
@@ -20,7 +20,12 @@ fn with_no_reader_live_events_level_off_and_all_are_destroyed_in_the_end() -> Re
     let profiler = Profiler::builder(&context).limits(limits).build()?;
     let track = profiler.track("main", &stream)?;
 
+    // At first the stream is held, so that the spans pile up.
+    let gate = stream.gate(PATIENCE)?;
     for index in 0..SPANS {
+        if index == 1_000 {
+            gate.open();
+        }
         match index % 100 {
             0 => drop(track.start("returned early")),
             1 => assert!(

@@ -47,7 +47,8 @@ fn spans_on_two_gpus_lie_on_one_timeline_within_their_bounds() -> Result<()> {
                 "{timing:?}, {truth:?}"
             );
         }
-        let slack = micros(1) + (end - start) / 1000;
+        let jitter = contexts[0].domain().quirks().jitter;
+        let slack = micros(1) + (end - start) / 1000 + 2 * jitter;
         assert!(
             timing.duration().abs_diff(end - start) < slack,
             "{timing:?}"

@@ -1,5 +1,4 @@
-//! Graphs. A replay takes its kernels' time and runs its stamps, but does not repeat what other
-//! kernels do to memory. Every edge is a full one.
+//! Graphs. A replay runs its kernels, but does not repeat its copies. Every edge is a full one.
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_uint, c_void};
@@ -21,7 +20,7 @@ const UPDATE_FAILED: Status = Status(910);
 #[derive(Debug, Default)]
 pub(crate) struct Graphs {
     graphs: HashMap<u64, Stored>,
-    executables: HashMap<u64, (Executable, usize)>,
+    executables: HashMap<u64, (Executable, Graph)>,
     /// The first reference to each user object, until the program releases it.
     user_objects: HashMap<u64, (Option<Arc<UserObject>>, Weak<UserObject>)>,
     /// The handle of each capture's graph, by the capture's id.
@@ -45,6 +44,9 @@ impl Drop for UserObject {
         self.0(self.1);
     }
 }
+
+/// What the node at a position does to memory.
+struct Effect(usize, Box<dyn Fn() + Send + Sync>);
 
 impl Graphs {
     fn new_handle(&mut self) -> u64 {
@@ -251,7 +253,7 @@ impl Machine {
             .executables
             .get_mut(&executable.0)
             .ok_or(Status::INVALID_VALUE)?;
-        (old.1 == updated.1)
+        (old.1.nodes.len() == updated.1.nodes.len())
             .then(|| *old = updated)
             .ok_or(UPDATE_FAILED)
     }
@@ -259,10 +261,15 @@ impl Machine {
     /// Enqueues an executable.
     pub fn launch_graph(&self, executable: Handle, stream: Handle) -> Result<()> {
         let executable = self.graphs.lock().executables.get(&executable.0).cloned();
-        let (executable, _) = executable.ok_or(Status::INVALID_VALUE)?;
+        let (executable, graph) = executable.ok_or(Status::INVALID_VALUE)?;
         self.driver()
-            .launch_graph(self.stream(stream)?, &executable)
-            .map(drop)
+            .launch_graph(self.stream(stream)?, &executable)?;
+        for Effect(position, work) in graph.owners.iter().filter_map(|it| it.downcast_ref()) {
+            if graph.nodes[*position].kind != DESTROYED {
+                work();
+            }
+        }
+        Ok(())
     }
 
     /// Destroys a graph or an executable.
@@ -330,9 +337,25 @@ impl Machine {
         self.driver().in_capture(stream, describe).map(drop)
     }
 
-    fn executable_of(&self, graph: Handle) -> Result<(Executable, usize)> {
+    /// Does a kernel's work on memory: now, or if it was just captured, in each replay.
+    pub(crate) fn take_effect(
+        &self,
+        stream: StreamId,
+        work: impl Fn() + Send + Sync + 'static,
+    ) -> Result<()> {
+        if self.graphs.lock().captures.is_empty() || self.capture_id(stream)?.is_none() {
+            work();
+            return Ok(());
+        }
+        let keep = |_, graph: &mut Graph, last: &[usize]| {
+            graph.owners.push(Arc::new(Effect(last[0], Box::new(work))))
+        };
+        self.driver().in_capture(stream, keep).map(drop)
+    }
+
+    fn executable_of(&self, graph: Handle) -> Result<(Executable, Graph)> {
         let graph = self.with_graph(graph, |graph| graph.clone())?;
-        Ok((self.driver().instantiate(&graph)?, graph.nodes.len()))
+        Ok((self.driver().instantiate(&graph)?, graph))
     }
 
     fn capture_id(&self, stream: StreamId) -> Result<Option<u64>> {

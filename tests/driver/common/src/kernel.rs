@@ -111,7 +111,9 @@ impl Machine {
             }
             Emulation::AddToWords => {
                 let amount = word(1);
-                return self.map_words(stream, long(0), threads, |word| word.wrapping_add(amount));
+                return self.map_words(stream, long(0), threads, move |word| {
+                    word.wrapping_add(amount)
+                });
             }
             Emulation::DoubleFloats => {
                 let double = |bits| (2.0 * f32::from_bits(bits)).to_bits();
@@ -127,7 +129,7 @@ impl Machine {
         stream: StreamId,
         address: u64,
         count: usize,
-        change: impl Fn(u32) -> u32,
+        change: impl Fn(u32) -> u32 + Send + Sync + 'static,
     ) -> Result<()> {
         let Some(words) = self.array::<u32>(address, count) else {
             self.abort_on_fault();
@@ -142,11 +144,12 @@ impl Machine {
                 bytes,
             },
         )?;
-        // SAFETY: the region holds that many aligned words, which the program gave to this kernel.
-        for word in unsafe { slice::from_raw_parts_mut(words.start::<u32>(), count) } {
-            *word = change(*word);
-        }
-        Ok(())
+        self.take_effect(stream, move || {
+            // SAFETY: the region holds that many aligned words, which the program gave to this kernel.
+            for word in unsafe { slice::from_raw_parts_mut(words.start::<u32>(), count) } {
+                *word = change(*word);
+            }
+        })
     }
 
     fn array<T>(&self, address: u64, count: usize) -> Option<Region> {
