@@ -106,11 +106,6 @@ fn each_mistake_has_its_own_message() {
             "--kernel idle --grid 1 --block 4096",
             "refused the launch size",
         ),
-        (
-            source,
-            "--kernel add --grid 1 --block 1 --arg null --arg u32:1",
-            "the kernel faulted",
-        ),
     ] {
         let output = bench(source, options, |command| command.output().unwrap());
         assert_eq!((output.status.code(), &*output.stdout), (Some(1), &[][..]));
@@ -182,16 +177,19 @@ fn a_sweep_ranks_each_size_and_names_what_failed() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_kernel_that_faults_ends_a_sweep_and_is_named() {
+fn a_kernel_that_faults_ends_the_run_and_is_named() {
     let source = if is_cuda() { PTX } else { HIP };
-    let options =
-        "--kernel add --vary words=zeros:4,null --grid 1 --block 1 --arg {words} --arg u32:1";
-    let output = bench(source, options, |command| command.output().unwrap());
-    assert_eq!(output.status.code(), Some(1));
-    assert_has(
-        &String::from_utf8_lossy(&output.stderr),
-        "\"add words=null\": the kernel faulted",
-    );
+    for values in ["null", "zeros:4,null"] {
+        let options = format!(
+            "--kernel add --vary words={values} --grid 1 --block 1 --arg {{words}} --arg u32:1"
+        );
+        let output = bench(source, &options, |command| command.output().unwrap());
+        assert_eq!((output.status.code(), &*output.stdout), (Some(1), &[][..]));
+        assert_has(
+            &String::from_utf8_lossy(&output.stderr),
+            "\"add words=null\": the kernel faulted",
+        );
+    }
 }
 
 #[test]
