@@ -5,6 +5,7 @@
 //! method outlives its turn, because events that are kept in pools make others' new ones slower.
 
 mod always_on;
+#[path = "../support/cupti.rs"]
 mod cupti;
 #[path = "../support/driver.rs"]
 mod driver;
