@@ -25,6 +25,10 @@ impl HostClock for RememberingClock {
         remember(SystemClock.now())
     }
 
+    fn recent(&self) -> Timestamp {
+        remember(SystemClock.recent())
+    }
+
     fn sleep(&self, duration: Duration) {
         SystemClock.sleep(duration);
     }

@@ -9,6 +9,11 @@ pub trait HostClock: Send + Sync + 'static {
     /// The present. It never decreases, on any thread.
     fn now(&self) -> Timestamp;
 
+    /// A time at most a few milliseconds before the present, where that is cheaper to read.
+    fn recent(&self) -> Timestamp {
+        self.now()
+    }
+
     /// The present on a clock that runs at the hardware's own speed, while NTP may speed
     /// [`now`](Self::now) up or slow it down by as much as a tenth. Its origin may differ.
     fn unslewed(&self) -> Timestamp {
@@ -27,6 +32,11 @@ pub struct SystemClock;
 impl HostClock for SystemClock {
     fn now(&self) -> Timestamp {
         read(ClockId::Monotonic)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn recent(&self) -> Timestamp {
+        read(ClockId::MonotonicCoarse)
     }
 
     #[cfg(target_os = "linux")]

@@ -66,6 +66,11 @@ impl EventReader {
         }
     }
 
+    /// Whether markers can be placed from a base, and not only from when they were enqueued.
+    pub(crate) fn has_base(&self) -> bool {
+        !self.bases.is_empty()
+    }
+
     /// Prepares a batch of [`read`](Self::read) calls by renewing a stale base.
     pub(crate) fn begin(&mut self, clock: &Clock, next_id: MarkerId) {
         clock.renew_if_stale(clock.domain().host().now());

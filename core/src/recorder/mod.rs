@@ -36,6 +36,7 @@ pub(crate) struct Recorder<T> {
     pool_limit: usize,
     pending: VecDeque<Marker<T>>,
     oldest: MarkerId,
+    last_enqueued: Timestamp,
     /// The event of the marker before the oldest, if that was placed.
     previous: Option<Box<dyn TimingEvent>>,
     reader: EventReader,
@@ -59,6 +60,7 @@ impl<T> Recorder<T> {
             pool_limit,
             pending: VecDeque::new(),
             oldest: 0,
+            last_enqueued: Timestamp::ZERO,
             previous: None,
             reader: EventReader::default(),
             stalled: (MarkerId::MAX, Timestamp::MAX),
@@ -99,11 +101,16 @@ impl<T> Recorder<T> {
             Some(event) => event,
             None => self.clock.create_event(self.options)?,
         };
-        let enqueued = if role.in_span {
-            self.clock.domain().host().now()
-        } else {
+        let host = self.clock.domain().host();
+        let enqueued = if !role.in_span {
             self.clock.fresh_now()
+        } else if role.starts || !self.reader.has_base() {
+            host.now()
+        } else {
+            // An end's time comes from the device. This only has to be before it.
+            host.recent().max(self.last_enqueued)
         };
+        self.last_enqueued = enqueued;
         if let Err(error) = self.stream.record(&*event) {
             self.pool.push(event);
             return Err(error);
