@@ -12,10 +12,11 @@ use std::time::{Duration, Instant};
 
 use gputick::backend::{HostClock, SystemClock};
 use gputick::cuda::CudaStream;
+use gputick::profiler::{Detail, Twin};
 use gputick::{Clock, Context, Profiler, Stream, Track};
 
 use crate::driver::BareEvent;
-use crate::oracle::Oracle;
+use crate::oracle::{Offset, Oracle};
 use crate::report::{Outcome, Report, median, quantile};
 
 const KERNEL: Duration = Duration::from_micros(10);
@@ -34,7 +35,6 @@ struct Placement {
     uncertainty: f64,
     error: f64,
     oracle_uncertainty: f64,
-    baseline_error: f64,
 }
 
 impl Timers {
@@ -84,10 +84,10 @@ impl Timers {
         self.base.1 + f64::from(event.since(&self.base.0)) * 1e6
     }
 
-    /// A span round the oracle's kernel. The span is a few microseconds longer than the kernel, and
-    /// how that is split between its ends is unknown, which adds to the oracle's uncertainty.
-    fn placement(&self, oracle: &Oracle) -> Outcome<Placement> {
+    /// A span round the oracle's kernel, and the baseline's error in microseconds.
+    fn by_events(&self, oracle: &Oracle) -> Outcome<(Placement, f64)> {
         let after = BareEvent::new();
+        oracle.reset();
         let gate = self.stream.gate(PATIENCE)?;
         let span = self.track.span("oracle");
         oracle.launch(&self.stream)?;
@@ -95,21 +95,30 @@ impl Timers {
         after.record(&self.stream);
         gate.open();
         let offset = oracle.question()?;
-        self.stream.synchronize()?;
+        let placement = self.compare(oracle, offset)?;
+        let [_, ended] = oracle.ran(offset);
+        Ok((placement, (self.baseline(&after) - ended as f64) / 1e3))
+    }
 
-        let timing = self
-            .profiler
-            .wait(PATIENCE)?
-            .first()
-            .ok_or("the span was lost")?
-            .timing;
+    /// Stamps round the oracle's kernel, which is the one node of `twin`.
+    fn by_stamps(&self, oracle: &Oracle, twin: &mut Twin) -> Outcome<Placement> {
+        oracle.reset();
+        twin.launch()?;
+        self.compare(oracle, oracle.question()?)
+    }
+
+    /// The record is a few microseconds longer than the kernel, and how that is split between its
+    /// ends is unknown, which adds to the oracle's uncertainty.
+    fn compare(&self, oracle: &Oracle, offset: Offset) -> Outcome<Placement> {
+        self.stream.synchronize()?;
+        let records = self.profiler.wait(PATIENCE)?;
+        let timing = records.first().ok_or("the record was lost")?.timing;
         let [began, ended] = oracle.ran(offset);
-        let margin = (timing.duration().as_nanos() as i64 - (ended - began)) / 2;
+        let margin = ((timing.end - timing.start).as_nanos() as i64 - (ended - began)) / 2;
         Ok(Placement {
             uncertainty: timing.uncertainty.as_secs_f64() * 1e6,
             error: (timing.start.as_nanos() as i64 - (began - margin)) as f64 / 1e3,
-            oracle_uncertainty: (margin + offset.error) as f64 / 1e3,
-            baseline_error: (self.baseline(&after) - ended as f64) / 1e3,
+            oracle_uncertainty: (margin.abs() + offset.error) as f64 / 1e3,
         })
     }
 }
@@ -138,23 +147,25 @@ fn report_durations(report: &mut Report, early: &[Vec<f64>; 2], late: &[Vec<f64>
     }
 }
 
+fn report_spread(report: &mut Report, name: &str, micros: &[f64], target: Option<f64>) {
+    let [median, most, worst] = [0.5, 0.99, 1.0].map(|share| quantile(micros, share));
+    let cells = [
+        ("µs median", median, None),
+        ("µs p99", most, None),
+        ("µs worst", worst, target),
+    ];
+    report.row(name, &cells);
+}
+
 /// Returns how many placements the oracle contradicts.
-fn report_placements(report: &mut Report, placements: &[Placement]) -> usize {
+fn report_placements(report: &mut Report, markers: &str, placements: &[Placement]) -> usize {
+    let count = placements.len();
     report.section(&format!(
-        "placement of {} spans against the oracle",
-        placements.len()
+        "placement of {count} pairs of {markers} against the oracle"
     ));
     let mut row = |name, figure: fn(&Placement) -> f64, target| {
         let micros: Vec<_> = placements.iter().map(figure).collect();
-        let [median, most, worst] = [0.5, 0.99, 1.0].map(|share| quantile(&micros, share));
-        report.row(
-            name,
-            &[
-                ("µs median", median, None),
-                ("µs p99", most, None),
-                ("µs worst", worst, target),
-            ],
-        );
+        report_spread(report, name, &micros, target);
     };
     row("stated bound", |span| span.uncertainty, Some(5.0));
     row("distance from the oracle", |span| span.error.abs(), None);
@@ -166,11 +177,6 @@ fn report_placements(report: &mut Report, placements: &[Placement]) -> usize {
     row(
         "the oracle's own uncertainty",
         |span| span.oracle_uncertainty,
-        None,
-    );
-    row(
-        "baseline's distance from the oracle",
-        |span| span.baseline_error.abs(),
         None,
     );
     let wide = placements
@@ -206,18 +212,31 @@ fn main() -> Outcome {
         base,
     };
 
+    let graphs = timers.stream.graphs()?;
+    graphs.begin_capture()?;
+    oracle.launch(&timers.stream)?;
+    let mut twin = (timers.track).twin("oracle", &*graphs.end_capture()?, Detail::Spans)?;
+
     let began = Instant::now();
     let early = timers.durations()?;
-    let mut placements = Vec::new();
+    let (mut events, mut stamps, mut baseline_errors) = (Vec::new(), Vec::new(), Vec::new());
     while began.elapsed().as_secs() < seconds {
-        placements.push(timers.placement(&oracle)?);
-        // From 1 to 250 ms, so that bases of every age are met.
-        std::thread::sleep(
-            Duration::from_millis(1 << (placements.len() % 9)).min(Duration::from_millis(250)),
-        );
+        let (placement, baseline_error) = timers.by_events(&oracle)?;
+        events.push(placement);
+        baseline_errors.push(baseline_error.abs());
+        stamps.push(timers.by_stamps(&oracle, &mut twin)?);
+        // From 1 to 250 ms, so that calibrations of every age are met.
+        std::thread::sleep(Duration::from_millis(250.min(1 << (events.len() % 9))));
     }
     report_durations(&mut report, &early, &timers.durations()?);
-    let contradicted = report_placements(&mut report, &placements);
+    let mut contradicted = report_placements(&mut report, "events", &events);
+    report_spread(
+        &mut report,
+        "baseline's distance from the oracle",
+        &baseline_errors,
+        None,
+    );
+    contradicted += report_placements(&mut report, "stamps", &stamps);
     let clock = Clock::of(&context)?.now()?;
     report.row(
         "drift",

@@ -55,9 +55,13 @@ impl Oracle {
         }
     }
 
+    /// Withdraws the last question. Call it before each run of the kernel.
+    pub(crate) fn reset(&self) {
+        self.board.question.0.store(0, Ordering::SeqCst);
+    }
+
     /// Enqueues the kernel, which runs until it has been [questioned](Self::question).
     pub(crate) fn launch(&self, stream: &CudaStream) -> Outcome {
-        self.board.question.0.store(0, Ordering::SeqCst);
         // With unified addressing, mapped memory has the same address on the device.
         let board = (ptr::from_ref(self.board).addr() as u64).to_ne_bytes();
         // SAFETY: these are the kernel's parameters, and the board is never freed.

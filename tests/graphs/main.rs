@@ -4,5 +4,6 @@
 
 mod captures;
 mod downstream;
+mod random;
 mod rig;
 mod twins;

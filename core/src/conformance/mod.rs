@@ -27,6 +27,7 @@ mod abilities;
 mod check;
 mod contexts;
 mod events;
+mod graphs;
 #[cfg(feature = "queue")]
 mod queues;
 mod report;
@@ -50,6 +51,7 @@ fn checks<C: Context>() -> impl Iterator<Item = Check<C>> {
         abilities::checks(),
         timers::checks(),
         spans::checks(),
+        graphs::checks(),
         contexts::checks(),
         #[cfg(feature = "queue")]
         queues::checks(),
