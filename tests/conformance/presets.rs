@@ -83,6 +83,7 @@ fn what_cannot_be_checked_is_skipped() {
     for (name, reason) in [
         ("event-pending", "this backend cannot spin"),
         ("known-duration", "this backend cannot spin"),
+        ("graph-twin", "this backend cannot time work in graphs"),
         ("gate-open", "this backend cannot gate a stream"),
         ("flush-l2", "this backend cannot flush the L2 cache"),
         ("null-stream", "no default stream was given"),

@@ -1,7 +1,7 @@
 //! The conformance suite, on every device of the backend.
 
 use gputick::conformance::{Status, Suite};
-use gputick::{AnyContext, AnyDevice, Backends, Context, Device, Result};
+use gputick::{AnyContext, AnyDevice, Backends, Context, Device, Result, Stream};
 
 use crate::fixture::Gpu;
 use crate::vendor;
@@ -19,10 +19,13 @@ fn the_backend_conforms() -> Result<()> {
     println!("{report}");
     report.assert_passed();
 
-    let expected: &[&str] = match devices.len() {
-        1 => &["two-devices", "one-timeline"],
-        _ => &[],
-    };
+    let mut expected = Vec::new();
+    if context.create_stream()?.graphs().is_err() {
+        expected.extend(["graph-capture", "graph-owner", "graph-stamps", "graph-twin"]);
+    }
+    if devices.len() == 1 {
+        expected.extend(["two-devices", "one-timeline"]);
+    }
     assert_eq!(report.names(Status::Skip), expected);
     Ok(())
 }

@@ -27,6 +27,7 @@ fn json_has_every_check_with_a_sentence() {
         "zero-range",
         "one-timeline",
         "known-duration",
+        "graph-twin",
     ] {
         assert_eq!(status(&document, name), Some("pass"), "{name}");
     }

@@ -17,7 +17,15 @@ fn it_conforms() {
 fn it_conforms_when_chosen_at_run_time() -> Result<()> {
     let report = Suite::new(&backends().devices_of("cpu")?).run();
     report.assert_passed();
-    let lacking = ["null-stream", "flush-l2", "two-contexts"];
+    let lacking = [
+        "null-stream",
+        "flush-l2",
+        "graph-capture",
+        "graph-owner",
+        "graph-stamps",
+        "graph-twin",
+        "two-contexts",
+    ];
     assert_eq!(report.names(Status::Skip), lacking, "{report}");
     Ok(())
 }
