@@ -250,7 +250,15 @@ impl Replayer {
             profiler.wait(Duration::from_secs(10))?.to_vec(),
             profiler.counts(),
         );
-        if counts.begun == 0 || counts.delivered + counts.sampled_out != counts.begun {
+        // The spans that a twin's graph was captured with count as skipped, once.
+        let skipped = if matches!(self, Self::Twin(..)) {
+            counts.skipped
+        } else {
+            0
+        };
+        if counts.begun == skipped
+            || counts.delivered + counts.sampled_out + skipped != counts.begun
+        {
             return Err(format!("not every span was timed: {counts}").into());
         }
         Ok(records)
