@@ -8,7 +8,7 @@ use gputick::mock::{Config, MockGraph};
 use gputick::profiler::{Basis, Detail, FlightRecorder, Incident, Trigger};
 use gputick::{Collector, ErrorKind};
 
-use crate::rig::{HOUR, MS, Rig, US, assert_near, labels};
+use crate::rig::{HOUR, MS, Rig, US, assert_near, labels, small_log};
 
 /// Long enough that only a deadlock or a lost wake-up runs it out.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -114,7 +114,7 @@ fn a_collector_gets_replays_that_nobody_told_it_of() {
     let (sender, batches) = mpsc::channel();
     let collector = Collector::spawn(MS).unwrap();
     collector.collect_from(&rig.profiler, move |records| {
-        _ = sender.send(records.to_vec())
+        _ = sender.send(records.to_vec());
     });
     let graph = rig.three_layers();
     for _ in 0..3 {
@@ -139,6 +139,41 @@ fn the_flight_recorder_reports_a_slow_span_of_a_replay() {
     rig.finish();
     rig.profiler.wait_for_incidents(HOUR).unwrap();
     assert_eq!(labels(&incidents.recv_timeout(PATIENCE).unwrap()), ["c"]);
+}
+
+#[test]
+fn the_flight_recorder_reports_a_replay_that_hangs() {
+    let (sender, incidents) = mpsc::channel();
+    let report = move |incident: &Incident| Ok(sender.send(incident.unfinished.clone())?);
+    let recorder = FlightRecorder::new(report).on(Trigger::new("layer", MS));
+    let rig = Rig::with(Config::cuda(), |it| {
+        it.stamp_graphs(true).flight_recorder(recorder)
+    });
+    rig.stream.replay(&graph_that_hangs(&rig)).unwrap();
+    rig.sim.advance(1_000 * MS);
+    assert_eq!(
+        labels(&incidents.recv_timeout(PATIENCE).unwrap()),
+        ["layer"]
+    );
+}
+
+#[test]
+fn memory_stays_flat_over_replays_captures_and_twins() {
+    let rig = Rig::stamping(small_log());
+    let rounds = |count| {
+        for _ in 0..count {
+            let graph = rig.three_layers();
+            let mut twin = rig.track.twin("replay", &graph, Detail::Nodes).unwrap();
+            for _ in 0..5 {
+                rig.stream.replay(&graph).unwrap();
+                twin.launch().unwrap();
+            }
+            rig.finish();
+        }
+    };
+    rounds(1_000);
+    let grown = allocation_counter::measure(|| rounds(2_000)).bytes_current;
+    assert!(grown < 20_000 && rig.counts().dropped == 0, "{grown} bytes");
 }
 
 #[test]

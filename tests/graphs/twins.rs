@@ -32,7 +32,7 @@ fn every_node_is_named_and_nested_under_the_spans_of_the_capture() {
     let node = |kind, micros| {
         rig.stream
             .capture_node(kind, Dependency::Full, micros * US)
-            .unwrap()
+            .unwrap();
     };
     let graph = rig.capture(|| {
         node(NodeKind::Copy { bytes: Some(4_096) }, 5);

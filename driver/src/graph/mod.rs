@@ -26,7 +26,7 @@ use crate::{
 /// What a [`Vendor`](crate::Vendor) does its own way in graphs.
 ///
 /// # Safety
-/// Each method does what it says.
+/// Each method does what it says, and a graph's copies and executables keep its user objects.
 pub unsafe trait GraphVendor {
     /// The source of the kernels that [`Stamp`](gputick_core::backend::graph::Stamp) and
     /// [`read_clock`](gputick_core::backend::graph::GraphStream::read_clock) describe. Their
@@ -43,11 +43,6 @@ pub unsafe trait GraphVendor {
     /// Whether stamps on `device` can have programmatic edges.
     fn has_programmatic_edges(&self, _device: &GpuDevice) -> bool {
         false
-    }
-
-    /// Whether a graph's executables keep its user objects. If not, those must never be released.
-    fn executables_keep_user_objects(&self) -> bool {
-        true
     }
 
     /// Describes a node.
@@ -84,7 +79,7 @@ pub fn shared_node_kind(code: i32) -> NodeKind {
     }
 }
 
-/// A CUDA or HIP graph, to make a twin of.
+/// A CUDA or HIP graph, to make a [`Twin`](gputick_core::profiler::Twin) of.
 #[derive(Debug)]
 pub struct GpuGraph {
     /// The drivers do not let two threads use one graph.
@@ -363,10 +358,6 @@ unsafe fn keep(context: &GpuContext, graph: RawGraph, owner: Owner) -> Result<()
         drop(unsafe { Box::from_raw(owner.cast::<Owner>()) });
     }
 
-    if !graph_vendor(context)?.executables_keep_user_objects() {
-        std::mem::forget(owner);
-        return Ok(());
-    }
     let owner = Box::into_raw(Box::new(owner)).cast();
     // SAFETY: the output is valid, the graph is live, and the box is freed once: by the driver if it
     // made the object, and here if not.

@@ -27,7 +27,7 @@ fn ten_thousand_replays_in_flight_give_each_span_once_and_in_order() -> Result<(
     let executable = gpu.capture(|| layers(&gpu, &track, 3))?.instantiate()?;
     let (graphs, mut seen, mut last_end) = (gpu.stream.graphs()?, 0, gputick::Timestamp::ZERO);
     let mut check = || {
-        for record in profiler.collect().iter() {
+        for record in &profiler.collect() {
             let (timing, layer) = (record.timing, seen % 3);
             assert_eq!(
                 (record.replay.unwrap().number, record.label()),

@@ -217,7 +217,7 @@ fn a_twin_of_100_000_nodes_is_whole() -> Result<()> {
         let mut twin = track.twin("replay", &*graph, Detail::Nodes)?;
         println!(
             "{nodes} nodes: captured in {captured:?}, twin in {:?}",
-            began.elapsed() - captured
+            began.elapsed().saturating_sub(captured)
         );
         twin.launch()?;
         profiler.wait(PATIENCE)?;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::ContextGraphs;
+use super::live::{Key, LiveGraphs};
 use super::outline::{Mark, Outline, OutlinedSpan};
-use super::reader::{Key, State};
-use super::stamped::Template;
+use super::records::Template;
 use crate::backend::graph::{Capture, GraphStream, StampLease};
 use crate::backend::{Error, ErrorKind, Result, Stream};
 use crate::profiler::labels::{Label, Series};
@@ -70,11 +70,11 @@ impl TrackState {
 
         let context = &self.graphs.context;
         context.read_back_if_short_of_stamps(shared);
-        let mut state = context.state.lock();
+        let mut live = context.live.lock();
         let begun = self.capture().and_then(|(stream, capture)| {
             let capture_id = capture.id;
-            let start = self.mark(&mut state, &*stream, capture)?;
-            let outline = state.outline(capture_id)?;
+            let start = self.mark(&mut live, &*stream, capture)?;
+            let outline = live.outline(capture_id)?;
             outline.by_id.insert(id, outline.spans.len());
             outline.spans.push(OutlinedSpan {
                 template,
@@ -82,13 +82,13 @@ impl TrackState {
                 start,
                 end: None,
             });
-            state.open_spans.insert(id, capture_id);
+            live.open_spans.insert(id, capture_id);
             Ok(())
         });
         if begun.is_err() || !shared.graphs.stamps_captures {
-            self.count_untimed(&mut state, begun.clone().err());
+            self.count_untimed(&mut live, begun.clone().err());
         }
-        drop(state);
+        drop(live);
 
         let span = begun.ok().map(|()| Timed::in_capture(id))?;
         if shape == Shape::Timestamp {
@@ -100,28 +100,28 @@ impl TrackState {
     /// Ends a span of a capture, or else gives it up because of `obstacle`.
     pub(in crate::profiler) fn end_in_capture(&self, span: Timed, obstacle: Option<ErrorKind>) {
         let shared = self.shared();
-        let Some(mut state) = shared.lock(&self.graphs.context.state) else {
+        let Some(mut live) = shared.lock(&self.graphs.context.live) else {
             return;
         };
-        let began_in = state.open_spans.remove(&span.id);
+        let began_in = live.open_spans.remove(&span.id);
         let obstacle = obstacle.or(shared.is_paused().then_some(ErrorKind::NotTimed));
         let capture = obstacle.map_or_else(|| self.capture(), |cause| Err(not_timed(cause)));
         let ended = capture.and_then(|(stream, capture)| {
             let capture_id = began_in.filter(|&id| id == capture.id);
             let capture_id = capture_id.ok_or(not_timed(ErrorKind::Capturing))?;
-            let end = self.mark(&mut state, &*stream, capture)?;
-            state.outlined_span(capture_id, span.id)?.end = Some(end);
+            let end = self.mark(&mut live, &*stream, capture)?;
+            live.outlined_span(capture_id, span.id)?.end = Some(end);
             Ok(())
         });
         if ended.is_err() && shared.graphs.stamps_captures {
-            self.count_untimed(&mut state, ended.err());
+            self.count_untimed(&mut live, ended.err());
         }
     }
 
     pub(in crate::profiler) fn set_in_capture(&self, span: Timed, key: &'static str, value: Value) {
-        if let Some(mut state) = self.shared().lock(&self.graphs.context.state)
-            && let Some(&capture) = state.open_spans.get(&span.id)
-            && let Ok(span) = state.outlined_span(capture, span.id)
+        if let Some(mut live) = self.shared().lock(&self.graphs.context.live)
+            && let Some(&capture) = live.open_spans.get(&span.id)
+            && let Ok(span) = live.outlined_span(capture, span.id)
         {
             span.template.values.set(key, value);
         }
@@ -134,15 +134,19 @@ impl TrackState {
     }
 
     /// Marks where the stream stands in the capture's outline, which is begun if need be.
-    fn mark(&self, state: &mut State, stream: &dyn GraphStream, capture: Capture) -> Result<Mark> {
+    fn mark(
+        &self,
+        live: &mut LiveGraphs,
+        stream: &dyn GraphStream,
+        capture: Capture,
+    ) -> Result<Mark> {
         let (shared, id) = (self.shared(), capture.id);
-        if !state.outlines.contains_key(&id) {
+        if !live.outlines.contains_key(&id) {
             // A graph that had this handle is gone, though its executable may not be.
-            state
-                .outlines
+            live.outlines
                 .retain(|_, it| it.lease.is_some() || !(it.is_gone() || it.graph == capture.graph));
         }
-        let outline = match state.outlines.entry(id) {
+        let outline = match live.outlines.entry(id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let stamps = self
@@ -156,25 +160,24 @@ impl TrackState {
         };
         let mark = outline.mark(stream, capture)?;
         if let Mark::Stamp(stamp) = mark {
-            state
-                .owners
+            live.owners
                 .insert(outline.stamps[stamp].index, (Key::Capture(id), stamp));
-            state.wake_listeners(shared);
+            live.wake_listeners(shared);
         }
         Ok(mark)
     }
 
     /// Counts a span that no replay will give a record of, unless that is a twin's.
-    fn count_untimed(&self, state: &mut State, error: Option<Error>) {
+    fn count_untimed(&self, live: &mut LiveGraphs, error: Option<Error>) {
         let shared = self.shared();
         let error = error.filter(|_| shared.graphs.stamps_captures);
         let cause = error.map_or(ErrorKind::Capturing, |error| shared.note_error(error));
-        state.counts.begun += 1;
-        state.counts.count_losses(cause, 1);
+        live.counts.begun += 1;
+        live.counts.count_losses(cause, 1);
     }
 }
 
-impl State {
+impl LiveGraphs {
     fn outline(&mut self, capture: u64) -> Result<&mut Outline> {
         self.outlines
             .get_mut(&capture)

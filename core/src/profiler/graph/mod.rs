@@ -3,13 +3,15 @@
 //! ```text
 //! spans in a capture -> outline -+-> stamps in the capture -------------+
 //!                                +-> shape -> stamping -> a twin's copy +-> plan
-//! log -> reader -> runs -> plan -> records
+//! log -> live -> runs -> stamped -> records
 //! ```
 
 mod capture;
+mod context;
+mod live;
 mod outline;
 mod plan;
-mod reader;
+mod records;
 mod runs;
 mod shape;
 mod stamped;
@@ -22,7 +24,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 pub(super) use self::capture::TrackGraphs;
-pub(super) use self::reader::ContextGraphs;
+pub(super) use self::context::ContextGraphs;
 pub use self::twin::Twin;
 use super::Shared;
 use crate::backend::Result;

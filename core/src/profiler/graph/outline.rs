@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::plan::{Plan, PlannedSpan, Point};
-use super::stamped::Template;
+use super::records::Template;
 use super::stamping::Cover;
 use crate::backend::Result;
 use crate::backend::graph::{Capture, GraphStream, Node, NodeId, NodeKind, Stamp, StampLease};
@@ -163,12 +163,12 @@ impl Outline {
     pub(super) fn covers(&self, nodes: &[Node]) -> (Vec<Cover>, Vec<Template>) {
         let positions: HashMap<_, _> = nodes.iter().map(|node| node.id).zip(0..).collect();
         // A driver reuses the handles of graphs and nodes, so the work must be the same too.
-        let position_of = |(id, kind): &(NodeId, NodeKind)| {
+        let find = |(id, kind): &(NodeId, NodeKind)| {
             let position: usize = *positions.get(id)?;
             is_same_work(kind, &nodes[position].kind).then_some(position)
         };
         let positions_of = |mark: &Mark| match mark {
-            Mark::After(nodes) => nodes.iter().map(position_of).collect(),
+            Mark::After(nodes) => nodes.iter().map(find).collect(),
             Mark::Stamp(_) => None,
         };
         self.whole_spans(positions_of, |parent, start, end| Cover {

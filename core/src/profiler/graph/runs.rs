@@ -163,3 +163,39 @@ impl Runs {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_that_is_still_waiting_holds_up_only_its_own_replay() {
+        let mut runs = Runs::new(2, true);
+        let entry = |position, run, launch_id| Entry {
+            position,
+            index: 0,
+            run,
+            launch_id,
+        };
+        let all_but_the_second = |position| (position != 1).then_some(position);
+        for (entry, stamp) in [
+            (entry(0, 0, 10), 0),
+            (entry(1, 0, 12), 1),
+            (entry(2, 1, 20), 0),
+            (entry(3, 1, 22), 1),
+        ] {
+            runs.add(entry, stamp, all_but_the_second);
+        }
+        assert_eq!(
+            (runs.outcomes.len(), &runs.open[0].nanos[..]),
+            (1, &[Some(0), None][..])
+        );
+
+        runs.poll(Some);
+        let finished = runs.outcomes.iter().map(|outcome| match outcome {
+            Outcome::Finished(run) => run.nanos.clone(),
+            Outcome::Lost(..) => Vec::new(),
+        });
+        assert!(finished.eq([[Some(2), Some(3)], [Some(0), Some(1)]]));
+    }
+}

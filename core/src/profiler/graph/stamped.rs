@@ -1,4 +1,4 @@
-//! One graph that has stamps: its replays, and the records that they give.
+//! One graph that has stamps: its replays, and what becomes of each.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -8,64 +8,25 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::Replay;
 use super::plan::Plan;
+use super::records::{Launch, Template, records};
 use super::runs::{ENTANGLED, OVERWRITTEN, Outcome, Run, Runs};
 use crate::backend::graph::StampLease;
 use crate::backend::{Error, ErrorKind, Result, Timestamp};
 use crate::clock::{Placement, StampClock};
-use crate::profiler::labels::{Label, Name, Series};
 use crate::profiler::record::{Attachments, weighted};
 use crate::profiler::sampling::Dice;
-use crate::profiler::stats::PathId;
-use crate::profiler::track::TrackState;
-use crate::profiler::value::Values;
-use crate::profiler::{Counts, HostThread, Record, Shared, SpanId};
-use crate::recorder::Timing;
+use crate::profiler::{Counts, Record, Shared, SpanId};
 
 /// What it costs the host to make one record, for a budget. Its stamps run in any case.
 const RECORD_COST: Duration = Duration::from_nanos(200);
 
-/// What all records of one of a graph's spans have in common.
-#[derive(Clone)]
-pub(super) struct Template {
-    pub(super) series: Arc<Series>,
-    own_name: Option<Arc<Name>>,
-    pub(super) values: Values,
-    thread: HostThread,
-    pub(super) is_timestamp: bool,
-}
-
-impl Template {
-    pub(super) fn new(track: &TrackState, label: Label<'_>) -> Self {
-        Self {
-            series: Arc::clone(label.series),
-            own_name: track.own_name(label),
-            values: Values::default(),
-            thread: HostThread::current(),
-            is_timestamp: false,
-        }
-    }
-
-    pub(super) fn label(&self) -> &str {
-        &self.own_name.as_deref().unwrap_or(&self.series.name).label
-    }
-}
-
-/// A twin's launch of its stamped copy.
-pub(super) struct Launch {
-    /// The record of the whole replay, as far as the host knows it.
-    pub(super) whole: Record,
-    pub(super) number: u64,
-    /// The bare launches since the one before. They count toward the same period as this one.
-    pub(super) bare_before: u64,
-}
-
-/// What reading gives. It is handed on, or dropped, in one go.
+/// What reading has given and is yet to be handed on.
 #[derive(Default)]
-pub(super) struct Harvest {
+pub(super) struct Output {
     pub(super) records: Vec<Record>,
     pub(super) counts: Counts,
+    /// To be dropped under no lock.
     pub(super) garbage: Vec<Attachments>,
 }
 
@@ -83,7 +44,7 @@ pub(super) struct StampedGraph {
     /// How often each stamp had run when the log was found to have gone round.
     pub(super) runs_at_overwrite: Option<Vec<u64>>,
     /// No replay that has no outcome yet began long before this.
-    pub(super) quiet_until: Timestamp,
+    pub(super) earliest_start: Timestamp,
     /// The last stamp of the latest replay, in the device's nanoseconds and on the host's clock.
     latest: Option<(u64, Placement)>,
     /// The unfinished spans that the flight recorder knows of, if it has a trigger for any.
@@ -111,7 +72,7 @@ impl StampedGraph {
             bare_launches: None,
             settled: 0,
             runs_at_overwrite: None,
-            quiet_until: Timestamp::ZERO,
+            earliest_start: Timestamp::ZERO,
             latest: None,
             lease,
             dice: shared.sampler.new_dice(),
@@ -150,15 +111,20 @@ impl StampedGraph {
     }
 
     /// Turns the replays that have an outcome into records, or counts.
-    pub(super) fn harvest(&mut self, shared: &Shared, clock: &StampClock, harvest: &mut Harvest) {
+    pub(super) fn take_outcomes(
+        &mut self,
+        shared: &Shared,
+        clock: &StampClock,
+        output: &mut Output,
+    ) {
         for outcome in std::mem::take(&mut self.runs.outcomes) {
             match outcome {
                 Outcome::Finished(run) => {
                     let launch = self.launches.pop_front();
                     match self.place(clock, &run, launch.as_ref()) {
-                        Ok(stamps) => self.finish(shared, &run, &stamps, launch, harvest),
+                        Ok(stamps) => self.finish(shared, &run, &stamps, launch.as_ref(), output),
                         Err(error) => {
-                            self.lose(shared, launch, 1, shared.note_error(error), harvest)
+                            self.lose(shared, launch, 1, shared.note_error(error), output);
                         }
                     }
                     self.settled += 1;
@@ -169,9 +135,9 @@ impl StampedGraph {
                     let seen = count.min(self.launches.len() as u64);
                     for _ in 0..seen {
                         let launch = self.launches.pop_front();
-                        self.lose(shared, launch, 1, cause, harvest);
+                        self.lose(shared, launch, 1, cause, output);
                     }
-                    self.lose(shared, None, count - seen, cause, harvest);
+                    self.lose(shared, None, count - seen, cause, output);
                     self.settled += count;
                 }
             }
@@ -199,7 +165,7 @@ impl StampedGraph {
                 continue;
             };
             let points = self.plan.place(&stamps);
-            let records = self.records(run, &stamps, &points, launch);
+            let records = records(&self.plan, &self.templates, &points, run, launch);
             for (record, span) in records.iter().zip(&self.plan.spans) {
                 if let (Some(start), None) = (points[span.start], points[span.end]) {
                     spans.push((record.without_attachments(), Some(start.time)));
@@ -227,9 +193,9 @@ impl StampedGraph {
         {
             shared.suspects.note_begun(record);
         }
-        known
-            .values()
-            .for_each(|record| shared.suspects.note_finished(record));
+        for record in known.values() {
+            shared.suspects.note_finished(record);
+        }
         self.suspects = Some(now);
     }
 
@@ -257,65 +223,13 @@ impl StampedGraph {
             .collect())
     }
 
-    /// A record for each of the plan's spans. One whose ends have not been reached has no times.
-    fn records(
-        &self,
-        run: &Run,
-        stamps: &[Option<Placement>],
-        points: &[Option<Placement>],
-        launch: Option<&Launch>,
-    ) -> Vec<Record> {
-        let whole = launch.map(|launch| &launch.whole);
-        let first_stamp = stamps.iter().flatten().map(|stamp| stamp.time).min();
-        let submit = whole
-            .map(|whole| whole.timing.submit)
-            .or(first_stamp)
-            .unwrap_or_default();
-        let first_id = run
-            .first_id
-            .get_or_init(|| SpanId::block(self.templates.len() as u64).take());
-        let mut records: Vec<Record> = Vec::with_capacity(self.templates.len());
-        for (index, (span, template)) in self.plan.spans.iter().zip(&self.templates).enumerate() {
-            let [start, end] = [span.start, span.end].map(|it| points[it].unwrap_or_default());
-            let timing = Timing::new(submit, start, end, span.shares_start);
-            let (id, parent) = (
-                first_id.plus(index as u64),
-                span.parent.map(|parent| &records[parent]),
-            );
-            let mut record = match whole {
-                Some(whole) if parent.is_none() => whole.clone(),
-                _ => Record {
-                    parent: parent.map(|parent| parent.id),
-                    parent_path: parent.map_or(PathId::ROOT, |it| it.parent_path.child(&it.series)),
-                    weight: whole.map_or(1.0, |whole| whole.weight),
-                    thread: whole.map_or(template.thread, |whole| whole.thread),
-                    attachments: whole.and_then(|whole| whole.attachments.clone()),
-                    is_timestamp: template.is_timestamp,
-                    own_name: template.own_name.clone(),
-                    values: template.values.under(parent.map(|parent| &parent.values)),
-                    ..Record::new(&template.series, id, timing)
-                },
-            };
-            // All of a replay's work is enqueued before any of it runs.
-            (record.timing, record.host_end) = (timing, submit);
-            (record.proven_since, record.proven_work) = (timing.start, timing.duration());
-            record.replay = Some(Replay {
-                number: launch.map_or(run.number, |launch| launch.number),
-                launch_seen: launch.is_some(),
-                may_be_late: self.plan.may_be_late(*span),
-            });
-            records.push(record);
-        }
-        records
-    }
-
     fn finish(
         &mut self,
         shared: &Shared,
         run: &Run,
         stamps: &[Option<Placement>],
-        launch: Option<Launch>,
-        harvest: &mut Harvest,
+        launch: Option<&Launch>,
+        output: &mut Output,
     ) {
         let placed = run
             .nanos
@@ -323,12 +237,15 @@ impl StampedGraph {
             .zip(stamps)
             .filter_map(|(nanos, at)| nanos.zip(*at));
         self.latest = placed.max_by_key(|(nanos, _)| *nanos);
-        self.quiet_until = self.quiet_until.max(self.latest.unwrap_or_default().1.time);
-        self.count_bare(launch.as_ref().map_or(0, |launch| launch.bare_before));
+        self.earliest_start = self
+            .earliest_start
+            .max(self.latest.unwrap_or_default().1.time);
+        self.count_bare(launch.map_or(0, |launch| launch.bare_before));
         if launch.is_none() && shared.sampler.is_off() {
             return;
         }
-        let mut records = self.records(run, stamps, &self.plan.place(stamps), launch.as_ref());
+        let points = self.plan.place(stamps);
+        let mut records = records(&self.plan, &self.templates, &points, run, launch);
         if launch.is_some() {
             records[1..]
                 .iter()
@@ -350,7 +267,7 @@ impl StampedGraph {
         // As elsewhere, spans come in the order in which they ended, and children before parents.
         records.retain(|record| record.weight > 0.0);
         records.sort_by_cached_key(|it| (it.timing.end, Reverse(it.timing.start), Reverse(it.id)));
-        harvest.records.append(&mut records);
+        output.records.append(&mut records);
     }
 
     /// Gives each record the weight that sampling chooses, or zero.
@@ -375,7 +292,7 @@ impl StampedGraph {
         launch: Option<Launch>,
         replays: u64,
         cause: ErrorKind,
-        harvest: &mut Harvest,
+        output: &mut Output,
     ) {
         if replays == 0 || (launch.is_none() && shared.sampler.is_off()) {
             return;
@@ -391,11 +308,11 @@ impl StampedGraph {
         }
         if let Some(launch) = launch {
             self.count_bare(launch.bare_before);
-            harvest.garbage.extend(launch.whole.attachments);
+            output.garbage.extend(launch.whole.attachments);
         }
         let spans = replays * self.templates.len() as u64;
-        harvest.counts.begun += spans;
-        harvest.counts.count_losses(cause, spans);
+        output.counts.begun += spans;
+        output.counts.count_losses(cause, spans);
     }
 
     /// Counts the spans inside bare launches as sampled out. Sampling has counted the launches.

@@ -177,3 +177,85 @@ fn points_after(shape: &Shape, nodes: &[usize]) -> smallvec::SmallVec<[usize; 2]
     let points = nodes.iter().map(|&node| HEAD + 1 + shape.rank[node]);
     points.chain(nodes.is_empty().then_some(HEAD)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::graph::NodeId;
+
+    const WORK: NodeKind = NodeKind::Other("work");
+
+    fn node(kind: NodeKind, inputs: &[(usize, Dependency)], within: Option<usize>) -> Node {
+        Node {
+            id: NodeId(0),
+            kind,
+            inputs: inputs.to_vec(),
+            within,
+        }
+    }
+
+    fn stamp(nodes: &[Node]) -> Result<Stamping> {
+        let stamp = Stamp {
+            index: 0,
+            first_run: 0,
+            linger: Duration::ZERO,
+        };
+        Stamping::new(
+            nodes,
+            &[],
+            Detail::Nodes,
+            || Ok(stamp),
+            |_| Ok(Duration::ZERO),
+        )
+    }
+
+    fn ends(edges: &[Edge]) -> Vec<(usize, usize)> {
+        edges.iter().map(|edge| (edge.from, edge.to)).collect()
+    }
+
+    #[test]
+    fn a_child_graph_is_stamped_inside_and_no_edge_crosses_into_it() {
+        let Stamping {
+            plan,
+            rewrite,
+            timed_nodes,
+        } = stamp(&[
+            node(WORK, &[], None),
+            node(NodeKind::ChildGraph, &[(0, Dependency::Full)], None),
+            node(WORK, &[(1, Dependency::Full)], None),
+            node(WORK, &[], Some(1)),
+        ])
+        .unwrap();
+        assert_eq!(timed_nodes, [0, 3, 2]);
+        let places: Vec<_> = rewrite.stamps.iter().map(|stamp| stamp.within).collect();
+        assert_eq!(places, [None, None, Some(1), None]);
+        assert_eq!(
+            ends(&rewrite.added),
+            [(4, 0), (0, 5), (5, 1), (3, 6), (2, 7)]
+        );
+        assert_eq!(ends(&rewrite.removed), [(0, 1)]);
+        assert!(plan.is_chain());
+    }
+
+    #[test]
+    fn an_edge_of_an_unknown_kind_stays_and_makes_both_of_its_nodes_doubtful() {
+        let nodes = [
+            node(WORK, &[], None),
+            node(WORK, &[(0, Dependency::Other)], None),
+        ];
+        let Stamping { plan, rewrite, .. } = stamp(&nodes).unwrap();
+        assert_eq!(ends(&rewrite.added), [(2, 0), (0, 3), (1, 4)]);
+        assert!(rewrite.removed.is_empty() && plan.spans.iter().all(|&it| plan.may_be_late(it)));
+    }
+
+    #[test]
+    fn a_cycle_or_an_edge_to_nowhere_is_refused() {
+        for input in [0, 9] {
+            let refusal = stamp(&[node(WORK, &[(input, Dependency::Full)], None)]).err();
+            assert_eq!(
+                refusal.map(|it| it.kind()),
+                Some(ErrorKind::InvalidArgument)
+            );
+        }
+    }
+}

@@ -8,8 +8,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Detail;
-use super::reader::Key;
-use super::stamped::{Harvest, Launch, StampedGraph, Template};
+use super::live::Key;
+use super::records::{Launch, Template};
+use super::stamped::{Output, StampedGraph};
 use super::stamping::Stamping;
 use crate::backend::graph::{
     Dependency, Executable, Graph, GraphStream, NodeKind, Rewrite, StampLease,
@@ -99,7 +100,7 @@ impl Track {
         self.0
             .graphs
             .context
-            .state
+            .live
             .lock()
             .add(self.0.shared(), stamped);
         Ok(())
@@ -174,28 +175,28 @@ impl Twin {
         let (key, bare_before) = (self.copy.key, self.copy.bare_launches.swap(0, Relaxed));
         let executable = self.copy.executable();
         whole.timing.submit = shared.host().now();
-        let mut state = context.state.lock();
-        state.wake_listeners(shared);
-        if let Some(graph) = state.graphs.get_mut(&key) {
+        let mut live = context.live.lock();
+        live.wake_listeners(shared);
+        if let Some(graph) = live.graphs.get_mut(&key) {
             graph.launches.push_back(Launch {
                 whole,
                 number,
                 bare_before,
             });
         }
-        drop(state);
+        drop(live);
 
         let Err(error) = executable.and_then(|executable| stream.launch(executable)) else {
             return Ok(true);
         };
-        let (mut harvest, mut state) = (Harvest::default(), context.state.lock());
-        if let Some(graph) = state.graphs.get_mut(&key)
+        let (mut output, mut live) = (Output::default(), context.live.lock());
+        if let Some(graph) = live.graphs.get_mut(&key)
             && let launch @ Some(_) = graph.launches.pop_back()
         {
-            graph.lose(shared, launch, 1, shared.note_error(error), &mut harvest);
+            graph.lose(shared, launch, 1, shared.note_error(error), &mut output);
         }
-        state.counts += harvest.counts;
-        drop(state);
+        live.counts += output.counts;
+        drop(live);
         // The program's work does not depend on its being timed.
         stream.launch(&*self.bare).map(|()| false)
     }
@@ -223,7 +224,7 @@ impl StampedCopy {
         let cost: i64 = stamped.plan.points.iter().map(|point| point.cost).sum();
         let bare_launches = Arc::clone(stamped.bare_launches.insert(Arc::default()));
         let (shared, context) = (track.shared(), &track.graphs.context);
-        let key = context.state.lock().add(shared, stamped);
+        let key = context.live.lock().add(shared, stamped);
         Ok(Self {
             key,
             graph: copy,
@@ -262,13 +263,13 @@ impl TrackState {
         context.read_back_if_short_of_stamps(shared);
 
         let nodes = captured.nodes()?;
-        let state = context.state.lock();
-        let outline = state
+        let live = context.live.lock();
+        let outline = live
             .outlines
             .values()
             .find(|it| it.graph == captured.id() && it.lease.is_none());
         let (covers, spans) = outline.map(|it| it.covers(&nodes)).unwrap_or_default();
-        drop(state);
+        drop(live);
         let lease = StampLease::new(&stamps.log);
         let cost_of = |dependency: Dependency| stamps.cost(&context.clock, dependency);
         let stamping = Stamping::new(&nodes, &covers, detail, || lease.add_stamp(), cost_of)?;
