@@ -43,10 +43,8 @@ pub(crate) fn create_context(beside: &CudaContext) -> Result<CudaContext> {
 
 fn destroy(context: &CudaContext) {
     // SAFETY: the context is the test's own.
-    assert_eq!(
-        unsafe { call!("cuda", "cuCtxDestroy_v2", context.as_raw()) },
-        0
-    );
+    let status = unsafe { call!("cuda", "cuCtxDestroy_v2", context.as_raw()) };
+    assert_eq!(status, 0);
 }
 
 #[test]

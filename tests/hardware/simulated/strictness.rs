@@ -130,10 +130,8 @@ fn a_query_trips_over_the_last_stream_of_its_event_on_rocm_6() -> Result<()> {
     let other = gpu.context.create_stream()?;
     let graph = Graph::capture(&stream, || {
         // SAFETY: the stream and the event are live.
-        assert_eq!(
-            unsafe { call!("hip", "hipStreamWaitEvent", raw_stream(&other), event, 0) },
-            905
-        );
+        let waited = unsafe { call!("hip", "hipStreamWaitEvent", raw_stream(&other), event, 0) };
+        assert_eq!(waited, 905);
         assert_eq!((raw.query)(event), 900);
     });
     assert!(graph.is_none());

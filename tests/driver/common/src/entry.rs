@@ -10,12 +10,15 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 /// Defines a library's exported functions, each from an expression that gives a [`Result`].
 #[macro_export]
 macro_rules! exports {
-    ($MACHINE:ident as $machine:ident; $($name:ident($($argument:ident: $type:ty),*) => $body:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        #[allow(clippy::too_many_arguments, reason = "the signature is the vendor's")]
+    ($MACHINE:ident as $machine:ident; $($functions:tt)*) => {
+        $crate::exports! { $MACHINE as $machine, prefix ""; $($functions)* }
+    };
+    ($MACHINE:ident as $machine:ident, prefix $prefix:literal; $($name:ident($($argument:ident: $type:ty),*) => $body:expr;)*) => {$(
+        #[unsafe(export_name = concat!($prefix, stringify!($name)))]
+        #[allow(non_snake_case, clippy::too_many_arguments, reason = "the signature is the vendor's")]
         unsafe extern "C" fn $name($($argument: $type),*) -> std::ffi::c_int {
             let $machine = &*$MACHINE;
-            $machine.call(stringify!($name), || $body)
+            $machine.call(concat!($prefix, stringify!($name)), || $body)
         }
     )*};
 }

@@ -19,7 +19,7 @@ const UPDATE_FAILED: Status = Status(910);
 /// The objects behind graph handles. A node's handle is its graph's, with its position added.
 #[derive(Debug, Default)]
 pub(crate) struct Graphs {
-    graphs: HashMap<u64, Stored>,
+    stored: HashMap<u64, Stored>,
     executables: HashMap<u64, (Executable, Graph)>,
     /// The first reference to each user object, until the program releases it.
     user_objects: HashMap<u64, (Option<Arc<UserObject>>, Weak<UserObject>)>,
@@ -56,7 +56,7 @@ impl Graphs {
 
     fn insert(&mut self, stored: Stored) -> Handle {
         let handle = self.new_handle();
-        self.graphs.insert(handle, stored);
+        self.stored.insert(handle, stored);
         Handle(handle)
     }
 }
@@ -110,7 +110,7 @@ impl Machine {
         let handle = id
             .and_then(|id| all.captures.remove(&id))
             .ok_or(Status::ILLEGAL_STATE)?;
-        all.graphs.insert(handle, Stored::Whole(graph));
+        all.stored.insert(handle, Stored::Whole(graph));
         put(out, Handle(handle))
     }
 
@@ -223,8 +223,14 @@ impl Machine {
             let edge = (from.locate().1, Dependency::Full);
             self.with_node(to, |node| {
                 match (node.inputs.iter().position(|it| *it == edge), add) {
-                    (None, true) => Ok(node.inputs.push(edge)),
-                    (Some(index), false) => Ok(_ = node.inputs.remove(index)),
+                    (None, true) => {
+                        node.inputs.push(edge);
+                        Ok(())
+                    }
+                    (Some(index), false) => {
+                        node.inputs.remove(index);
+                        Ok(())
+                    }
                     _ => Err(Status::INVALID_VALUE),
                 }
             })?
@@ -276,7 +282,7 @@ impl Machine {
     pub fn destroy_graph(&self, handle: Handle) -> Result<()> {
         let mut all = self.graphs.lock();
         let found =
-            all.graphs.remove(&handle.0).is_some() || all.executables.remove(&handle.0).is_some();
+            all.stored.remove(&handle.0).is_some() || all.executables.remove(&handle.0).is_some();
         found.then_some(()).ok_or(Status::INVALID_VALUE)
     }
 
@@ -348,7 +354,7 @@ impl Machine {
             return Ok(());
         }
         let keep = |_, graph: &mut Graph, last: &[usize]| {
-            graph.owners.push(Arc::new(Effect(last[0], Box::new(work))))
+            graph.owners.push(Arc::new(Effect(last[0], Box::new(work))));
         };
         self.driver().in_capture(stream, keep).map(drop)
     }
@@ -363,7 +369,7 @@ impl Machine {
     }
 
     fn with_graph<T>(&self, graph: Handle, action: impl FnOnce(&mut Graph) -> T) -> Result<T> {
-        match self.graphs.lock().graphs.get_mut(&graph.0) {
+        match self.graphs.lock().stored.get_mut(&graph.0) {
             Some(Stored::Whole(graph)) => Some(action(graph)),
             Some(&mut Stored::Capturing(stream)) => self
                 .driver()

@@ -13,6 +13,7 @@ mod control;
 mod entry;
 mod ffi;
 mod graph;
+mod graph_calls;
 mod kernel;
 mod machine;
 mod memory;

@@ -184,9 +184,8 @@ fn attribute(which: c_int, device: c_int) -> Result<c_int> {
     started()?.device(device)?;
     match which {
         L2_CACHE_SIZE => Ok(MACHINE.l2_bytes()),
-        MEMORY_POOLS_SUPPORTED => Ok(0),
         COMPUTE_CAPABILITY_MAJOR => Ok(9),
-        COMPUTE_CAPABILITY_MINOR => Ok(0),
+        COMPUTE_CAPABILITY_MINOR | MEMORY_POOLS_SUPPORTED => Ok(0),
         _ => Err(Status::INVALID_VALUE),
     }
 }

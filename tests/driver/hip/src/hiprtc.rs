@@ -42,7 +42,7 @@ extern "C" fn hiprtcCompileProgram(
 ) -> c_int {
     // Given no architecture, ROCm 6.3's asks a library that only developers' installations have.
     if option_count == 0 && crate::MACHINE.age == Age::Current {
-        program.log = "libamdhip64.so: cannot open shared object file".to_owned();
+        program.log = "libamdhip64.so: cannot open shared object file".into();
         return COMPILATION_FAILED;
     }
     program.log = check_source(Vendor::Hip, &program.source)
