@@ -43,7 +43,7 @@ fn a_healthy_machine_passes_with_its_true_figures() {
         ("tick", "steps by 32ns"),
         ("marker-cost", "host 900.0ns and the device 1.6µs"),
         ("known-duration", "up to 3.1µs"),
-        ("graph-twin", "stamps that cost 71"),
+        ("graph-twin", "stamps that cost 9"),
         ("hardware-queues", "2 of 16"),
     ] {
         assert_finds(&report, name, Status::Pass, words);

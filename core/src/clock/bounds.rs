@@ -26,6 +26,14 @@ impl Bounds {
         self.latest - self.earliest
     }
 
+    pub(super) fn shift(self, nanos: i64) -> Self {
+        Self {
+            earliest: self.earliest + nanos,
+            best: self.best + nanos,
+            latest: self.latest + nanos,
+        }
+    }
+
     pub(super) fn widen(self, margin: i64) -> Self {
         Self {
             earliest: self.earliest - margin,

@@ -31,6 +31,16 @@ pub(crate) struct Subject<'a> {
     pub(crate) after: Option<Placement>,
 }
 
+impl Subject<'_> {
+    fn known(&self) -> Known {
+        Known {
+            enqueued: self.enqueued,
+            role: self.role,
+            after: self.after,
+        }
+    }
+}
+
 /// Reads one stream's events, oldest first, and places them on the host's clock.
 #[derive(Default)]
 pub(crate) struct EventReader {
@@ -79,10 +89,30 @@ impl EventReader {
 
     /// Places the stream's oldest marker, or gives `None` while it is pending. The error is the
     /// driver's, or `InvalidReading` for a time that contradicts what is known.
+    #[inline]
     pub(crate) fn read(&mut self, clock: &Clock, marker: Subject<'_>) -> Option<Result<Placement>> {
-        match self.try_read(clock, &marker) {
-            Err(error) if error.kind() == ErrorKind::NotReady => None,
-            outcome => Some(outcome),
+        let is_needed = marker.role.in_span || !self.has_base();
+        let may_run_on = self.run.markers > 0 && marker.enqueued <= self.run.until;
+        let mut since_previous = None;
+        if let Some(previous) = marker.previous.filter(|_| is_needed || may_run_on) {
+            match marker.event.elapsed_since(previous) {
+                Ok(elapsed) => since_previous = Some(elapsed),
+                Err(error) => return unless_pending(error).map(Err),
+            }
+        }
+
+        let in_run = since_previous.filter(|it| may_run_on && it.as_nanos() <= self.run.nanos);
+        if let Some(elapsed) = in_run {
+            self.run.markers -= 1;
+            self.run.nanos -= elapsed.as_nanos();
+            if let Some(placement) = self.placer.shift(elapsed, marker.known()) {
+                return Some(Ok(placement));
+            }
+        }
+        let since_previous = since_previous.filter(|_| is_needed || in_run.is_some());
+        match self.place(clock, &marker, since_previous, in_run.is_none()) {
+            Ok(placement) => Some(Ok(placement)),
+            Err(error) => unless_pending(error).map(Err),
         }
     }
 
@@ -92,50 +122,39 @@ impl EventReader {
         self.placer.raise(floor)
     }
 
-    fn try_read(&mut self, clock: &Clock, marker: &Subject<'_>) -> Result<Placement> {
-        while (self.bases.get(1)).is_some_and(|(first, _)| *first <= marker.id) {
-            self.bases.pop_front();
-        }
-        let may_run_on = self.run.markers > 0 && marker.enqueued <= self.run.until;
-        let needs_previous = marker.role.in_span || self.bases.is_empty();
-        let previous = marker.previous.filter(|_| needs_previous || may_run_on);
-        let since_previous = previous
-            .map(|it| marker.event.elapsed_since(it))
-            .transpose()?;
+    fn place(
+        &mut self,
+        clock: &Clock,
+        marker: &Subject<'_>,
+        since_previous: Option<Elapsed>,
+        reads_base: bool,
+    ) -> Result<Placement> {
         let step = since_previous.map(Elapsed::as_nanos);
         if step.is_some_and(|step| step < -2 * clock.timebase.jitter) {
             return Err(invalid());
         }
-
-        let mut reading = Reading {
-            since_calibration: None,
-            since_previous,
-        };
-        let mut used_base = None;
-        if let Some(step) = step.filter(|&step| may_run_on && step <= self.run.nanos) {
-            self.run.markers -= 1;
-            self.run.nanos -= step;
-        } else if let Some(((_, own), (_, newest))) = self.bases.front().zip(self.bases.back()) {
+        while (self.bases.get(1)).is_some_and(|(first, _)| *first <= marker.id) {
+            self.bases.pop_front();
+        }
+        let bases = self.bases.front().zip(self.bases.back());
+        let mut from_base = None;
+        if let Some(((_, own), (_, newest))) = bases.filter(|_| reads_base) {
             let guess = self.placer.last_time().map(|last| last + step.unwrap_or(0));
-            let (base, elapsed) = read_nearer(marker.event, own, newest, guess)?;
-            reading.since_calibration = Some((&base.calibration, elapsed));
-            reading.since_previous = since_previous.filter(|_| needs_previous);
-            used_base = Some(base);
+            from_base = Some(read_nearer(marker.event, own, newest, guess)?);
         } else if step.is_none() {
             // This reading only shows that the marker has completed.
             marker.event.elapsed_since(marker.event)?;
         }
 
-        let known = Known {
-            enqueued: marker.enqueued,
-            role: marker.role,
-            after: marker.after,
+        let reading = Reading {
+            since_calibration: from_base.map(|(base, elapsed)| (&base.calibration, elapsed)),
+            since_previous,
         };
-        let Some(placement) = self.placer.place(&clock.timebase, reading, known) else {
-            used_base.inspect(|base| clock.distrust(base));
+        let Some(placement) = self.placer.place(&clock.timebase, reading, marker.known()) else {
+            from_base.inspect(|(base, _)| clock.distrust(base));
             return Err(invalid());
         };
-        if used_base.is_some() {
+        if from_base.is_some() {
             self.run = Run {
                 markers: MAX_RUN.0,
                 nanos: MAX_RUN.1.as_nanos() as i64,
@@ -144,6 +163,10 @@ impl EventReader {
         }
         Ok(placement)
     }
+}
+
+fn unless_pending(error: Error) -> Option<Error> {
+    (error.kind() != ErrorKind::NotReady).then_some(error)
 }
 
 fn invalid() -> Error {

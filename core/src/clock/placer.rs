@@ -23,6 +23,8 @@ const STEERING: f64 = 10.0 * PPM;
 /// is kept out of durations.
 const STEERING_WHEN_FAR_OFF: f64 = 500.0 * PPM;
 const FAR_OFF: i64 = 1_000;
+/// For how many nanoseconds the rates at one marker serve for later ones.
+const MAX_SHIFT: i64 = 4_000_000;
 /// A reading that is exact to this many nanoseconds is never too coarse for a duration.
 const FINE_READING: i64 = 256;
 
@@ -78,6 +80,11 @@ impl Placed {
         self.time = self.time.max(floor.as_nanos() as i64);
     }
 
+    fn is_near(&self, time: i64) -> bool {
+        let near = self.on_host.widen(FAR_OFF);
+        (near.earliest..=near.latest).contains(&time)
+    }
+
     /// Reports the marker one step after `last`, which lies in the same span.
     fn follow(&mut self, last: &Self, since_last: Option<Elapsed>) {
         let (step, drift) = match since_last.filter(|&elapsed| is_fine(elapsed, last, self)) {
@@ -88,8 +95,7 @@ impl Placed {
         let stepped = last.time + step + (self.to_host - last.to_host);
 
         let unsteered = stepped + drifted as i64;
-        let near = self.on_host.widen(FAR_OFF);
-        let is_near = (near.earliest..=near.latest).contains(&unsteered);
+        let is_near = self.is_near(unsteered);
         let mut correction = drifted;
         if unsteered.abs_diff(self.on_host.best) > ON_COURSE {
             let limit = step as f64
@@ -108,11 +114,26 @@ impl Placed {
     }
 }
 
+/// How a marker's times move for each nanosecond that the device reads after it, less one.
+#[derive(Clone, Copy)]
+struct Rates {
+    /// The drift and the steering.
+    best: f64,
+    /// The most by which that is wrong.
+    error: f64,
+    /// What slewing adds on the way to the host's clock, and to the steady one.
+    to_host: f64,
+    to_steady: f64,
+    /// They hold for markers that surely ran by this time, on the timebase's timeline.
+    until: i64,
+}
+
 /// Places the markers of one stream.
 #[derive(Default)]
 pub(super) struct Placer {
     last: Option<Placed>,
     slew: SlewReader,
+    rates: Option<Rates>,
 }
 
 impl Placer {
@@ -123,6 +144,7 @@ impl Placer {
         reading: Reading<'_>,
         known: Known,
     ) -> Option<Placement> {
+        self.rates = None;
         let mut next = self.locate(timebase, reading, known.enqueued)?;
         if let Some(last) = &self.last {
             if known.role.in_span {
@@ -143,8 +165,73 @@ impl Placer {
             }
             next.raise(after.time);
         }
+        self.rates = self.rates_after(timebase, &next);
         self.last = Some(next);
         Some(next.placement())
+    }
+
+    /// Places a marker that came `elapsed` after the last by shifting that one, if nothing has
+    /// changed between the two. Most markers can be, for a fifth of the work of [`Self::place`].
+    #[inline]
+    pub(super) fn shift(&mut self, elapsed: Elapsed, known: Known) -> Option<Placement> {
+        let (last, rates, step) = (
+            self.last.as_mut()?,
+            self.rates.as_ref()?,
+            elapsed.as_nanos(),
+        );
+        let correction = rates.best * step as f64 + last.carry;
+        let moved = step + correction as i64;
+        // The three extra nanoseconds cover what is cut off the products.
+        let error = share(rates.error, step) + elapsed.rounding_nanos() as i64 + 3;
+        let bounds = last.bounds.shift(moved).widen(error);
+        let to_host = share(rates.to_host, step);
+        let on_host = last.on_host.shift(moved + to_host).widen(error);
+        let is_possible = step >= 0 && on_host.latest >= known.enqueued.as_nanos() as i64;
+        if !is_possible || bounds.latest > rates.until || known.after.is_some() {
+            return None;
+        }
+
+        (last.bounds, last.on_host) = (bounds, on_host);
+        last.to_host += to_host;
+        last.time += moved + to_host;
+        last.steady += moved + share(rates.to_steady, step);
+        // A span starts on a whole nanosecond, so that equal spans get equal durations.
+        last.carry = if known.role.in_span {
+            correction - (moved - step) as f64
+        } else {
+            0.0
+        };
+        if known.role.starts {
+            last.raise(known.enqueued);
+        }
+        Some(last.placement())
+    }
+
+    /// The rates, if the marker is calibrated and near its bounds, and the slew is steady there.
+    fn rates_after(&self, timebase: &Timebase, marker: &Placed) -> Option<Rates> {
+        let (slope, until) = self.slew.steady_from(timebase, marker.bounds.earliest)?;
+        if marker.from_enqueue || !marker.is_near(marker.time) {
+            return None;
+        }
+        let behind = marker.on_host.best - marker.time;
+        let steering = if behind.unsigned_abs() > ON_COURSE {
+            STEERING
+        } else {
+            0.0
+        };
+        let drift = marker.drift.at_distance(MAX_SHIFT);
+        let (to_host, to_steady) = match timebase.timeline {
+            Timeline::Unslewed => (slope, 0.0),
+            Timeline::Slewed => (0.0, -slope),
+        };
+        Some(Rates {
+            best: drift.best + steering.copysign(behind as f64),
+            // A slew stretches the error by up to a tenth.
+            error: (drift.width() + steering) * 1.125,
+            to_host,
+            to_steady,
+            until: until.min(marker.bounds.latest + MAX_SHIFT),
+        })
     }
 
     /// About when the last marker ran, on the timebase's timeline.
@@ -198,11 +285,9 @@ impl Placer {
         let gain = self.slew.gain_at(timebase, bounds.best).best;
         let (mut on_host, mut to_host) = (bounds, 0);
         if timebase.timeline == Timeline::Unslewed {
-            let floor = timebase.bracket(enqueued, enqueued).earliest;
             on_host.earliest += self.slew.gain_at(timebase, bounds.earliest).earliest;
-            on_host.earliest = on_host.earliest.max(floor);
             on_host.latest += self.slew.gain_at(timebase, bounds.latest).latest;
-            on_host.best = (bounds.best + gain).max(on_host.earliest);
+            on_host.best += gain;
             to_host = gain;
         }
         Some(Placed {

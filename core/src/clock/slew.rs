@@ -112,6 +112,11 @@ impl Segment {
         }
     }
 
+    /// The slope, unless the speed may have changed.
+    pub(super) fn steady_slope(&self, timeline: Timeline) -> Option<f64> {
+        (self.error == 0).then(|| self.slopes[timeline as usize])
+    }
+
     pub(super) fn contains(&self, timeline: Timeline, time: i64) -> bool {
         (self.from.on(timeline)..=self.to.on(timeline)).contains(&time)
     }

@@ -66,6 +66,13 @@ impl SlewReader {
         self.ran_in.to.on(*timeline)
     }
 
+    /// The gain's slope from `time` on, and when that ends, if the last lookup showed it steady.
+    pub(super) fn steady_from(&self, timebase: &Timebase, time: i64) -> Option<(f64, i64)> {
+        let (segment, timeline) = (&self.ran_in, timebase.timeline);
+        let slope = segment.steady_slope(timeline)?;
+        (segment.contains(timeline, time)).then(|| (slope, segment.to.on(timeline)))
+    }
+
     /// Where a time on the host's clock lies on the timeline.
     pub(super) fn on_timeline(&mut self, timebase: &Timebase, time: i64) -> Bounds {
         let mut gain = Bounds::default();

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::check::{Check, Outcome, optional};
 use super::rig::{HOLD, Rig, all_records, between, ensure_within, profiler_for};
-use crate::backend::graph::{Graph, NodeKind};
+use crate::backend::graph::{Dependency, Graph, NodeKind};
 use crate::backend::{Context, Result, Stream};
+use crate::clock::Clock;
 use crate::profiler::{Detail, Profiler, Record};
 
 /// The kernels of each graph. They differ, so that one cannot pass for another.
@@ -155,7 +156,8 @@ fn twin<C: Context>(rig: &Rig<'_, C>) -> Outcome {
         ensure_within(&record.timing, before, after)?;
     }
     ensure_replays(rig, records.iter().filter(|it| it.label() != "replay"))?;
-    let stamp = twin.overhead() / (KERNELS.len() as u32 + 1);
+    let clock = Clock::of(rig.context())?;
+    let stamp = clock.stamps()?.cost(&clock, Dependency::Full)?;
     let bound = records[records.len() / 2].timing.uncertainty;
     Ok(format!(
         "each kernel of a graph is timed, by stamps that cost {stamp:.1?} and are placed within \
