@@ -25,11 +25,17 @@ pub(super) struct Inboxes {
 }
 
 impl Inboxes {
-    /// Adds `record` to each inbox, in place of the oldest where there are `room` already.
-    pub(super) fn add(&mut self, mut record: Record, room: usize, garbage: &mut Vec<Attachments>) {
+    /// Moves `records` to each inbox, in place of the oldest where there is no more `room`.
+    pub(super) fn add(
+        &mut self,
+        records: &mut Vec<Record>,
+        room: usize,
+        garbage: &mut Vec<Attachments>,
+    ) {
+        let new = records.len();
         for (_, inbox) in &mut self.sinks {
-            self.unclaimed += make_room(inbox, room, garbage);
-            inbox.push_back(record.clone());
+            self.unclaimed += make_room(inbox, new, room, garbage);
+            inbox.extend(records.iter().cloned());
         }
 
         let has_sinks = !self.sinks.is_empty();
@@ -39,15 +45,15 @@ impl Inboxes {
         } else {
             room
         };
-        let discarded = make_room(&mut self.program, room, garbage);
+        let discarded = make_room(&mut self.program, new, room, garbage);
         self.missed += discarded;
         self.unclaimed += if has_sinks { 0 } else { discarded };
-        if self.missed > 0 && self.program.len() + 1 >= room {
-            // It seems that nobody will take this record, so it must not hold anything open.
-            garbage.extend(record.attachments.take());
+        if discarded > 0 {
+            // It seems that nobody will take these records, so they must not hold anything open.
+            garbage.extend(records.iter_mut().filter_map(|it| it.attachments.take()));
         }
-        self.program.push_back(record);
-        self.new_to_sinks = self.program.len().min(self.new_to_sinks + 1);
+        self.program.extend(records.drain(..));
+        self.new_to_sinks = self.program.len().min(self.new_to_sinks + new);
     }
 
     /// Opens a sink's inbox, with the records that nobody has had yet, and returns its key.
@@ -83,13 +89,19 @@ impl Inboxes {
     }
 }
 
-/// Discards the oldest record of a full inbox, and returns how many that was.
-fn make_room(inbox: &mut VecDeque<Record>, room: usize, garbage: &mut Vec<Attachments>) -> u64 {
-    if inbox.len() < room {
-        return 0;
-    }
-    garbage.extend(inbox.pop_front().and_then(|oldest| oldest.attachments));
-    1
+/// Discards up to `new` of the oldest records, so that as many more fit. Returns how many.
+fn make_room(
+    inbox: &mut VecDeque<Record>,
+    new: usize,
+    room: usize,
+    garbage: &mut Vec<Attachments>,
+) -> u64 {
+    let excess = (inbox.len() + new)
+        .saturating_sub(room)
+        .min(new)
+        .min(inbox.len());
+    garbage.extend(inbox.drain(..excess).filter_map(|it| it.attachments));
+    excess as u64
 }
 
 /// The records that one [`collect`](super::Profiler::collect) took, in the order in which they

@@ -94,6 +94,7 @@ impl Series {
 pub(super) struct Label<'a> {
     pub(super) text: &'a str,
     pub(super) series: &'a Arc<Series>,
+    pub(super) has_own_row: bool,
 }
 
 type Level = [OnceLock<Node>; 1 << BITS];

@@ -1,20 +1,18 @@
 //! One stream's spans and their markers.
 
-use std::iter;
+use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::budget::MarkerCost;
-use super::labels::{Name, Series};
+use super::labels::Series;
 use super::open::Timed;
-use super::pending::{Outcome, PendingSpans, Placed, Slot, Stage};
+use super::pending::{Begun, Extras, PendingSpans, Placed, Slot};
 use super::record::{Attachments, SpanIds};
-use super::stats::PathId;
-use super::value::Values;
-use super::{Counts, Limits, Record, Shared, SpanId, UnfinishedSpan, Value};
+use super::track::path_of;
+use super::{Counts, HostThread, Limits, Parent, Shared, SpanId};
 use crate::backend::{ErrorKind, EventOptions, Stream, Timestamp};
 use crate::clock::Clock;
-use crate::recorder::{MarkerId, Placement, Recorder, Role, Timing};
+use crate::recorder::{MarkerId, Recorder, Role};
 
 /// The most markers that are read back under one hold of the lane's lock.
 pub(super) const READ_BATCH: usize = 64;
@@ -30,18 +28,13 @@ pub(super) type LaneId = u32;
 /// A span that is about to begin.
 pub(super) struct NewSpan<'a> {
     pub(super) series: &'a Arc<Series>,
-    pub(super) own_name: Option<Arc<Name>>,
-    pub(super) parent: Option<SpanId>,
-    /// The parent, if it is on this lane. If it is on another, `inherited` has its values.
-    pub(super) parent_here: Option<Timed>,
-    pub(super) inherited: Option<Values>,
-    pub(super) parent_path: PathId,
+    pub(super) parent: Option<&'a Parent>,
     pub(super) weight: f32,
     /// Left where they are if the span is refused, to be dropped once the lane is unlocked.
-    pub(super) attachments: Option<Attachments>,
+    pub(super) extras: Option<&'a mut Extras>,
     pub(super) is_timestamp: bool,
-    /// The span that ends on its start marker.
-    pub(super) follows: Option<Ending>,
+    /// The span that ends on its start marker. It is taken once that is recorded.
+    pub(super) follows: &'a mut Option<Ending>,
 }
 
 /// A span that is about to end.
@@ -70,7 +63,7 @@ pub(super) struct Lane {
     pub(super) id: LaneId,
     recorder: Recorder<Boundary>,
     clock: Arc<Clock>,
-    spans: PendingSpans,
+    pub(super) spans: PendingSpans,
     /// Spans that the host has begun and not ended.
     open: usize,
     ids: SpanIds,
@@ -110,57 +103,70 @@ impl Lane {
         }
     }
 
-    /// Begins `span`, or else counts why not. Either way, the span that it follows ends.
-    pub(super) fn begin(&mut self, span: &mut NewSpan<'_>, shared: &Shared) -> Option<Timed> {
-        self.counts.begun += 1;
-        let (slot, submit) = match self.mark_start(span, shared) {
-            Ok(marked) => marked,
-            Err(cause) => {
-                // Work that goes into a graph does not run now, so its label's row misses nothing.
-                if cause != ErrorKind::Capturing {
-                    span.series.count_refused();
-                }
+    /// Begins `span`.
+    ///
+    /// # Errors
+    /// Why it has no marker. That is counted, unless the stream is capturing.
+    pub(super) fn begin(
+        &mut self,
+        span: &mut NewSpan<'_>,
+        shared: &Shared,
+    ) -> Result<Timed, ErrorKind> {
+        let (slot, submit) = self.mark_start(span, shared).inspect_err(|&cause| {
+            if cause != ErrorKind::Capturing {
+                span.series.count_refused();
+                self.counts.begun += 1;
                 self.counts.count_loss(cause);
-                if let Some(ending) = span.follows {
-                    self.end(ending, None, shared);
-                }
-                return None;
             }
-        };
-
-        let (id, unplaced) = (self.ids.take(), Placement::default());
-        let timing = Timing::new(submit, unplaced, unplaced, span.follows.is_some());
-        let inherited = span.parent_here.and_then(|it| self.values_for_child(it));
-        let record = Record {
-            parent: span.parent,
-            weight: span.weight,
-            is_timestamp: span.is_timestamp,
-            own_name: span.own_name.take(),
-            parent_path: span.parent_path,
-            values: inherited
-                .or_else(|| span.inherited.take())
-                .unwrap_or_default(),
-            attachments: span.attachments.take(),
-            ..Record::new(span.series, id, timing)
-        };
+        })?;
         span.series.chosen.increment();
-        shared.suspects.note_begun(&record);
-        self.spans.insert(record, span.parent_here);
+        self.counts.begun += 1;
         self.open += 1;
+
+        let (id, parent) = (self.ids.take(), span.parent);
+        let parent_here = parent
+            .and_then(Parent::certain)
+            .filter(|it| it.lane == self.id);
+        self.spans.insert(Begun {
+            id,
+            series: Arc::clone(span.series),
+            submit,
+            shared_start: span.follows.is_some(),
+            is_timestamp: span.is_timestamp,
+            weight: span.weight,
+            thread: HostThread::current(),
+            parent: parent.and_then(|it| it.open.timed?.record_id()),
+            parent_slot: parent_here.map(|parent| parent.slot),
+            parent_path: path_of(parent),
+            sampled_out_before: span.series.sampled_out.get(),
+        });
+        if let Some(extras) = &mut span.extras {
+            mem::swap(self.spans.extras(slot), extras);
+        }
+        if let Some(values) = parent_here.and_then(|it| self.spans.values_for_child(it)) {
+            self.spans.extras(slot).values = values;
+        }
+        if span.series.deadline.is_some() {
+            shared.suspects.note_begun(&self.spans.draft(slot));
+        }
 
         let timed = Timed {
             id,
             lane: self.id,
             slot,
         };
-        let timestamp = span.is_timestamp.then_some(Ending {
-            span: timed,
-            loses_parent: false,
-        });
-        if let Some(ending) = span.follows.or(timestamp) {
+        if span.is_timestamp {
+            self.close(
+                Ending {
+                    span: timed,
+                    loses_parent: false,
+                },
+                shared,
+            );
+        } else if let Some(ending) = span.follows.take() {
             self.close(ending, shared);
         }
-        Some(timed)
+        Ok(timed)
     }
 
     /// Records the start marker of `span`, and returns its slot and submit time.
@@ -177,7 +183,7 @@ impl Lane {
             }
         }
         let slot = self.spans.next_slot();
-        let boundary = match span.follows {
+        let boundary = match &span.follows {
             _ if span.is_timestamp => Boundary::Timestamp(slot),
             Some(ending) => Boundary::Shared {
                 ends: ending.span.slot,
@@ -230,9 +236,8 @@ impl Lane {
         // driver would otherwise seem to have had a marker waiting behind work all that time.
         let now = self.now();
         let span = self.spans.at(ending.span.slot);
-        span.stage = Stage::Ended;
-        span.record.host_end = now;
-        span.record.parent.take_if(|_| ending.loses_parent);
+        span.host_end = Some(now);
+        span.begun.parent.take_if(|_| ending.loses_parent);
         self.open -= 1;
 
         if self.recorder.unread() >= BACKLOG && self.recorder.next_id() >= self.next_read {
@@ -260,22 +265,9 @@ impl Lane {
     }
 
     fn wake_listeners(&mut self, shared: &Shared) {
-        if std::mem::take(&mut self.wakes_listeners) {
+        if mem::take(&mut self.wakes_listeners) {
             shared.listeners.wake();
         }
-    }
-
-    pub(super) fn set_value(&mut self, slot: Slot, key: &'static str, value: Value) {
-        self.spans.at(slot).record.values.set(key, value);
-    }
-
-    pub(super) fn values_for_child(&mut self, parent: Timed) -> Option<Values> {
-        self.spans.find(parent)?.values.for_child()
-    }
-
-    /// Has the outcome of a span that is still open left in `outcome`.
-    pub(super) fn watch(&mut self, slot: Slot, outcome: Outcome) {
-        self.spans.at(slot).outcome = Some(outcome);
     }
 
     /// Reads back up to `limit` markers that have completed, and returns how many there were.
@@ -291,38 +283,33 @@ impl Lane {
         let mut read = 0;
         if limit > 0 && !self.recorder.is_idle() && !shared.is_paused() {
             self.recorder.begin_reading();
-            let idle_latency = self.clock.idle_latency().unwrap_or_default();
+            let idle_latency = self.clock.idle_latency().unwrap_or_default().as_nanos() as u64;
             while read < limit
                 && let Some((boundary, placed)) = self.recorder.read_next()
             {
                 let placed = placed.map_err(|error| shared.note_error(error));
-                self.pass(boundary, placed, idle_latency, shared);
+                self.pass(boundary, &placed, idle_latency, shared);
                 read += 1;
             }
         }
         if self.spans.has_finished()
             && let Some(mut ledger) = shared.ledger.try_lock()
         {
-            let records = iter::from_fn(|| self.spans.take_finished()).take(2 * READ_BATCH);
+            let records = &mut self.spans.finished;
             self.counts.delivered +=
                 ledger.deliver(shared, records, is_collecting, &mut self.garbage);
         }
         read
     }
 
-    fn pass(
-        &mut self,
-        boundary: Boundary,
-        placed: Placed,
-        idle_latency: Duration,
-        shared: &Shared,
-    ) {
-        let time = placed.ok().map(|placed| placed.time);
+    fn pass(&mut self, boundary: Boundary, placed: &Placed, idle_latency: u64, shared: &Shared) {
+        let time = placed.as_ref().ok().map(|placed| placed.time);
         if let Some((from, to)) = self.calibrating_from.take().zip(time) {
             self.marker_cost.note_gap(to - from);
         }
         let finish = |lane: &mut Self, slot| {
-            shared.suspects.note_finished(&lane.spans.at(slot).record);
+            let span = &lane.spans.at(slot).begun;
+            shared.suspects.note_finished(&span.series, span.id);
             if let Err(cause) = lane
                 .spans
                 .finish(slot, placed, idle_latency, &mut lane.garbage)
@@ -360,10 +347,6 @@ impl Lane {
         self.recorder.unread()
     }
 
-    pub(super) fn spans(&self) -> &PendingSpans {
-        &self.spans
-    }
-
     /// Whether every span that ended before `marker` has been delivered.
     pub(super) fn has_delivered(&self, marker: MarkerId) -> bool {
         self.recorder.oldest_id() >= marker && !self.spans.has_finished()
@@ -384,9 +367,5 @@ impl Lane {
     /// The counts, if no span is pending.
     pub(super) fn final_counts(&self) -> Option<Counts> {
         Some(self.counts()).filter(|counts| counts.pending == 0)
-    }
-
-    pub(super) fn unfinished(&self, limit: usize) -> Vec<UnfinishedSpan> {
-        self.spans.unfinished(limit)
     }
 }

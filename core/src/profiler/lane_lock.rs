@@ -126,14 +126,14 @@ impl LaneLock {
             self.earliest_start
                 .store(time.as_nanos(), Ordering::Release)
         };
-        if lane.spans().len() == 0 {
-            publish(lane.spans().earliest_start());
+        if lane.spans.len() == 0 {
+            publish(lane.spans.earliest_start());
         }
         let value = action(lane);
-        if lane.spans().len() == 0 {
+        if lane.spans.len() == 0 {
             publish(Timestamp::MAX);
-        } else if !lane.spans().has_finished() {
-            publish(lane.spans().earliest_start());
+        } else if !lane.spans.has_finished() {
+            publish(lane.spans.earliest_start());
         }
         (value, mem::take(&mut lane.garbage))
     }
@@ -156,7 +156,7 @@ impl LaneLock {
             // Markers that are recorded later are left, or a busy thread could keep this going.
             limit = limit.min(read + lane.unread());
             let batch = lane.read_back(shared, READ_BATCH.min(limit - read), reader.is_collecting);
-            (batch, lane.spans().has_finished())
+            (batch, lane.spans.has_finished())
         }) {
             read += batch;
             if is_undelivered && reader.is_patient {

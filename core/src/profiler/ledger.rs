@@ -36,14 +36,14 @@ impl Ledger {
         }
     }
 
-    /// Gives `records` to everything that is due them, and returns how many there were.
+    /// Moves `records` to everything that is due them, and returns how many there were.
     ///
     /// Attachments that are discarded go to `garbage`, to be dropped under no lock. If the caller
     /// `is_collecting`, there is room besides for all that the streams had pending.
     pub(super) fn deliver(
         &mut self,
         shared: &Shared,
-        records: impl Iterator<Item = Record>,
+        records: &mut Vec<Record>,
         is_collecting: bool,
         garbage: &mut Vec<Attachments>,
     ) -> u64 {
@@ -54,14 +54,13 @@ impl Ledger {
         let streams = self.streams.min(STREAMS_WITH_ROOM) + extra;
         let room = shared.limits.pending_spans.saturating_mul(streams);
 
-        let mut delivered = 0;
-        for record in records {
-            self.statistics.add(&record);
-            self.culprits.consider(&record, &mut self.recent);
-            self.recent.add(&record);
-            self.inboxes.add(record, room, garbage);
-            delivered += 1;
+        let delivered = records.len();
+        for record in &*records {
+            self.statistics.add(record);
+            self.culprits.consider(record, &mut self.recent);
+            self.recent.add(record);
         }
+        self.inboxes.add(records, room, garbage);
         self.until_review = self.until_review.saturating_sub(delivered);
         delivered as u64
     }

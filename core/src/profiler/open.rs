@@ -59,6 +59,15 @@ pub struct Parent {
     pub(super) kinship: Kinship,
 }
 
+impl Parent {
+    /// Its markers, if it has any and is not a doubtful parent.
+    pub(super) fn certain(&self) -> Option<Timed> {
+        self.open
+            .timed
+            .filter(|_| self.kinship != Kinship::Doubtful)
+    }
+}
+
 /// How much a span takes over from its parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kinship {

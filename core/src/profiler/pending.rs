@@ -1,15 +1,17 @@
 //! The spans of one stream that have begun and are not yet delivered, and how markers finish them.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use slab::Slab;
 
+use super::labels::{Name, Series};
 use super::open::Timed;
 use super::proven::ProvenWork;
 use super::record::{Attachments, weighted};
-use super::{Record, UnfinishedSpan};
+use super::stats::PathId;
+use super::value::Values;
+use super::{HostThread, Record, SpanId, UnfinishedSpan};
 use crate::backend::{Error, ErrorKind, Result, Timestamp};
 use crate::recorder::{Placement, Timing};
 
@@ -22,31 +24,78 @@ pub(super) type Slot = u32;
 /// Where a marker was placed, or why it has no time.
 pub(super) type Placed = Result<Placement, ErrorKind>;
 
-pub(super) struct PendingSpan {
-    pub(super) record: Record,
-    pub(super) stage: Stage,
-    pub(super) outcome: Option<Outcome>,
-    /// Its parent, if that is on the same stream.
-    parent: Option<Timed>,
-    start: Placed,
-    /// The stream's proven work up to the span's start.
-    work_before: Duration,
+/// What is known of a span as it begins. The fields are those of its [`Record`].
+///
+/// It is much smaller than that, because each launch between two spans leaves the caches cold.
+#[derive(Clone)]
+pub(super) struct Begun {
+    pub(super) id: SpanId,
+    pub(super) series: Arc<Series>,
+    pub(super) submit: Timestamp,
+    pub(super) shared_start: bool,
+    pub(super) is_timestamp: bool,
+    pub(super) weight: f32,
+    pub(super) thread: HostThread,
+    pub(super) parent: Option<SpanId>,
+    /// The parent's slot, if that is on the same stream.
+    pub(super) parent_slot: Option<Slot>,
+    pub(super) parent_path: PathId,
+    pub(super) sampled_out_before: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
-    Open,
-    /// The host has ended it.
-    Ended,
-    /// Its times are known.
-    Finished,
+/// What most spans have none of.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) own_name: Option<Arc<Name>>,
+    pub(super) values: Values,
+    pub(super) attachments: Option<Attachments>,
+    pub(super) outcome: Option<Outcome>,
+}
+
+#[derive(Clone)]
+pub(super) struct PendingSpan {
+    pub(super) begun: Begun,
+    pub(super) host_end: Option<Timestamp>,
+    /// A key into [`PendingSpans::extras`].
+    extras: Option<usize>,
+    start: Placed,
+    /// In nanoseconds: the stream's proven work up to the span's start, and its children's time.
+    work_before: u64,
+    in_children: u64,
+}
+
+impl PendingSpan {
+    /// Its record, with no extras and no proven work.
+    fn into_record(self, timing: Timing) -> Record {
+        let begun = self.begun;
+        Record {
+            timing,
+            host_end: self.host_end.unwrap_or(begun.submit),
+            proven_work: Duration::ZERO,
+            proven_since: timing.end,
+            id: begun.id,
+            parent: begun.parent,
+            weight: begun.weight,
+            thread: begun.thread,
+            is_timestamp: begun.is_timestamp,
+            replay: None,
+            series: begun.series,
+            own_name: None,
+            parent_path: begun.parent_path,
+            in_children: self.in_children,
+            sampled_out_before: begun.sampled_out_before,
+            values: Values::default(),
+            attachments: None,
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct PendingSpans {
-    spans: Slab<PendingSpan>,
+    unfinished: Slab<PendingSpan>,
+    extras: Slab<Extras>,
     /// Those that wait for delivery, in the order in which they ended.
-    finished: VecDeque<Slot>,
+    pub(super) finished: Vec<Record>,
     /// Those that have started since the last one finished. The next to finish may prove work from
     /// before their starts.
     just_started: Vec<Slot>,
@@ -59,7 +108,7 @@ pub(super) struct PendingSpans {
 
 impl PendingSpans {
     pub(super) fn len(&self) -> usize {
-        self.spans.len()
+        self.unfinished.len() + self.finished.len()
     }
 
     pub(super) fn has_finished(&self) -> bool {
@@ -72,135 +121,175 @@ impl PendingSpans {
 
     /// The slot that the next span will get.
     pub(super) fn next_slot(&self) -> Slot {
-        self.spans.vacant_key() as Slot
+        self.unfinished.vacant_key() as Slot
     }
 
-    pub(super) fn insert(&mut self, record: Record, parent: Option<Timed>) {
-        if self.spans.is_empty() {
-            self.earliest_start = record.timing.submit;
+    pub(super) fn insert(&mut self, begun: Begun) {
+        if self.len() == 0 {
+            self.earliest_start = begun.submit;
         }
-        self.spans.insert(PendingSpan {
-            record,
-            stage: Stage::Open,
-            outcome: None,
-            parent,
+        self.unfinished.insert(PendingSpan {
+            begun,
+            host_end: None,
+            extras: None,
             start: Err(ErrorKind::NotReady),
-            work_before: Duration::ZERO,
+            work_before: 0,
+            in_children: 0,
         });
     }
 
     pub(super) fn at(&mut self, slot: Slot) -> &mut PendingSpan {
-        &mut self.spans[slot as usize]
+        &mut self.unfinished[slot as usize]
     }
 
-    /// The record of `span`, unless that has left its slot.
-    pub(super) fn find(&mut self, span: Timed) -> Option<&mut Record> {
-        let record = &mut self.spans.get_mut(span.slot as usize)?.record;
-        (record.id == span.id).then_some(record)
+    /// The extras of the span in `slot`, which gets them now if it has none.
+    pub(super) fn extras(&mut self, slot: Slot) -> &mut Extras {
+        let key = &mut self.unfinished[slot as usize].extras;
+        let key = *key.get_or_insert_with(|| self.extras.insert(Extras::default()));
+        &mut self.extras[key]
     }
 
-    pub(super) fn start(&mut self, slot: Slot, start: Placed) {
+    /// What a child of `parent` inherits, unless that is nothing or the parent has finished.
+    pub(super) fn values_for_child(&self, parent: Timed) -> Option<Values> {
+        let span = self.unfinished.get(parent.slot as usize)?;
+        let extras = span.extras.filter(|_| span.begun.id == parent.id)?;
+        self.extras[extras].values.for_child()
+    }
+
+    pub(super) fn start(&mut self, slot: Slot, start: &Placed) {
         self.note_gap_until(start);
         self.running += 1;
-        self.at(slot).start = start;
+        self.at(slot).start = *start;
         self.just_started.push(slot);
     }
 
     /// If no span is running, then none that is unfinished starts before `marker`.
-    fn note_gap_until(&mut self, marker: Placed) {
+    fn note_gap_until(&mut self, marker: &Placed) {
         if let (0, Ok(marker)) = (self.running, marker) {
             self.earliest_start = self.earliest_start.max(marker.time);
         }
     }
 
-    /// Gives a span its end, and queues it for delivery. On an idle stream, its end marker would
-    /// have been placed within `idle_latency` of being recorded.
+    /// Gives a span its end, frees its slot, and queues its record for delivery. On an idle stream,
+    /// its end marker would have been placed within `idle_latency` nanoseconds of being recorded.
     ///
     /// # Errors
-    /// Why it has no times. Its slot is then free, and its attachments are in `garbage`.
+    /// Why it has no times. Its attachments are then in `garbage`.
     pub(super) fn finish(
         &mut self,
         slot: Slot,
-        end: Placed,
-        idle_latency: Duration,
+        end: &Placed,
+        idle_latency: u64,
         garbage: &mut Vec<Attachments>,
     ) -> Result<(), ErrorKind> {
         let proven_since = self.prove_work(slot, end, idle_latency);
         self.running -= 1;
         self.note_gap_until(end);
 
-        let span = &mut self.spans[slot as usize];
-        let (record, begun) = (&mut span.record, span.start);
-        let Timing {
+        let span = self.unfinished.remove(slot as usize);
+        let Begun {
             submit,
             shared_start,
             ..
-        } = record.timing;
-        let timing = begun.and_then(|start| Ok(Timing::new(submit, start, end?, shared_start)));
-        if let Some(outcome) = span.outcome.take() {
-            outcome.get_or_init(|| timing.map_err(|cause| Error::new(cause, "time a span")));
-        }
-        let timing = match timing {
-            Ok(timing) => timing,
-            Err(cause) => {
-                record.series.lost.increment();
-                garbage.extend(self.spans.remove(slot as usize).record.attachments);
+        } = span.begun;
+        let timing = match (span.start, *end) {
+            (Ok(start), Ok(end)) => Timing::new(submit, start, end, shared_start),
+            (Err(cause), _) | (_, Err(cause)) => {
+                span.begun.series.lost.increment();
+                garbage.extend(
+                    self.take_extras(span.extras, Err(cause))
+                        .and_then(|it| it.attachments),
+                );
                 return Err(cause);
             }
         };
+        self.add_to_parent(&span.begun, timing.duration());
 
         let work = self.work.until(timing.end).saturating_sub(span.work_before);
-        record.timing = timing;
-        record.proven_work = work.min(timing.duration());
+        let extras = span.extras;
+        let mut record = span.into_record(timing);
+        record.proven_work = Duration::from_nanos(work).min(timing.duration());
         record.proven_since = proven_since.min(timing.end);
-        span.stage = Stage::Finished;
-        let (weight, parent) = (record.weight, span.parent);
-        if let Some(parent) = parent.and_then(|parent| self.find(parent)) {
-            // A child that is always timed is still seen here only as often as its parent is.
-            let time = weighted(timing.duration(), weight.max(parent.weight));
-            parent.in_children = parent.in_children.saturating_add(time);
+        if let Some(extras) = self.take_extras(extras, Ok(&timing)) {
+            (record.own_name, record.values) = (extras.own_name, extras.values);
+            record.attachments = extras.attachments;
         }
-        self.finished.push_back(slot);
+        self.finished.push(record);
         Ok(())
     }
 
+    /// Removes a span's extras, and tells its watch of its `timing`.
+    fn take_extras(
+        &mut self,
+        key: Option<usize>,
+        timing: Result<&Timing, ErrorKind>,
+    ) -> Option<Extras> {
+        let extras = self.extras.remove(key?);
+        if let Some(outcome) = &extras.outcome {
+            outcome.get_or_init(|| {
+                timing
+                    .copied()
+                    .map_err(|cause| Error::new(cause, "time a span"))
+            });
+        }
+        Some(extras)
+    }
+
+    fn add_to_parent(&mut self, child: &Begun, duration: Duration) {
+        let parent = child
+            .parent_slot
+            .and_then(|slot| self.unfinished.get_mut(slot as usize));
+        if let Some(parent) = parent.filter(|parent| Some(parent.begun.id) == child.parent) {
+            // A child that is always timed is still seen here only as often as its parent is.
+            let time = weighted(duration, child.weight.max(parent.begun.weight));
+            parent.in_children = parent.in_children.saturating_add(time);
+        }
+    }
+
     /// Adds the work that the end marker of the span in `slot` proves, and returns when that began.
-    fn prove_work(&mut self, slot: Slot, end: Placed, idle_latency: Duration) -> Timestamp {
+    fn prove_work(&mut self, slot: Slot, end: &Placed, idle_latency: u64) -> Timestamp {
         let mut since = Timestamp::MAX;
-        if let Ok(end) = end {
-            let margin = idle_latency.max(Duration::from_nanos(end.uncertainty));
-            since = self
-                .earliest_start
-                .max(self.at(slot).record.host_end + margin);
+        if let (Ok(end), Some(recorded)) = (end, self.at(slot).host_end) {
+            let if_idle = recorded
+                .as_nanos()
+                .saturating_add(idle_latency.max(end.uncertainty));
+            since = self.earliest_start.max(Timestamp::from_nanos(if_idle));
             self.work.add(since, end.time);
         }
-        for slot in self.just_started.drain(..) {
-            let span = &mut self.spans[slot as usize];
-            span.work_before = self.work.until(span.start.unwrap_or_default().time);
+        while let Some(slot) = self.just_started.pop() {
+            let span = &mut self.unfinished[slot as usize];
+            if let Ok(start) = &span.start {
+                span.work_before = self.work.until(start.time);
+            }
         }
         since
     }
 
-    /// Removes the finished span that ended first.
-    pub(super) fn take_finished(&mut self) -> Option<Record> {
-        Some(
-            self.spans
-                .remove(self.finished.pop_front()? as usize)
-                .record,
-        )
+    /// The record of the span in `slot` as far as it is known: with a submit time, and no other.
+    pub(super) fn draft(&self, slot: Slot) -> Record {
+        let (span, unplaced) = (&self.unfinished[slot as usize], Placement::default());
+        let mut record = span.clone().into_record(Timing::new(
+            span.begun.submit,
+            unplaced,
+            unplaced,
+            span.begun.shared_start,
+        ));
+        if let Some(extras) = span.extras.map(|key| &self.extras[key]) {
+            (record.own_name, record.values) = (extras.own_name.clone(), extras.values.clone());
+        }
+        record
     }
 
     /// The oldest `limit` spans that have not finished.
     pub(super) fn unfinished(&self, limit: usize) -> Vec<UnfinishedSpan> {
-        let spans = self.spans.iter().map(|(_, span)| span);
-        let mut spans: Vec<_> = spans.filter(|it| it.stage != Stage::Finished).collect();
+        let mut spans: Vec<_> = self.unfinished.iter().collect();
         if limit < spans.len() {
-            spans.select_nth_unstable_by_key(limit, |span| span.record.id);
+            spans.select_nth_unstable_by_key(limit, |(_, span)| span.begun.id);
             spans.truncate(limit);
         }
-        let describe = |span: &PendingSpan| {
+        let describe = |(slot, span): (usize, &PendingSpan)| {
             let start = span.start.ok().map(|start| start.time);
-            UnfinishedSpan::new(&span.record, start, span.stage == Stage::Ended)
+            UnfinishedSpan::new(&self.draft(slot as Slot), start, span.host_end.is_some())
         };
         spans.into_iter().map(describe).collect()
     }

@@ -171,7 +171,12 @@ impl Record {
 
 /// `duration` in nanoseconds, for as many spans as `weight` stands for.
 pub(super) fn weighted(duration: Duration, weight: f32) -> u64 {
-    (duration.as_nanos() as u64 as f64 * f64::from(weight)) as u64
+    let nanos = duration.as_nanos() as u64;
+    if weight > 1.0 {
+        (nanos as f64 * f64::from(weight)) as u64
+    } else {
+        nanos
+    }
 }
 
 #[cfg(feature = "serde")]

@@ -180,8 +180,7 @@ impl Sampler {
         }
     }
 
-    /// Decides on a span of `series` in `tree`, or in a new one. Returns the draw for its children,
-    /// and its weight if it is to be timed. If not, it is counted as sampled out.
+    /// [Decides](Self::decide) on a span, and [counts](Self::count) it.
     pub(super) fn choose(
         &self,
         shared: &Shared,
@@ -189,36 +188,49 @@ impl Sampler {
         tree: Option<Draw>,
         dice: &Dice,
     ) -> (Draw, Option<f32>) {
+        let (draw, weight) = self.decide(series, tree, dice);
+        self.count(shared, series, tree.is_none(), weight.is_some());
+        (draw, weight)
+    }
+
+    /// Decides on a span of `series` in `tree`, or in a new one. Returns the draw for its children,
+    /// and its weight if it is to be timed.
+    pub(super) fn decide(
+        &self,
+        series: &Series,
+        tree: Option<Draw>,
+        dice: &Dice,
+    ) -> (Draw, Option<f32>) {
         let mut draw = tree.unwrap_or_else(|| self.new_draw(dice));
-        let is_budgeted = self.is_budgeted();
-        if is_budgeted {
-            let own = series.threshold.load(Relaxed);
-            let parents = if series.is_always_timed {
-                own
+        let mut threshold = draw.highest_threshold;
+        if self.is_budgeted() {
+            threshold = threshold.min(series.threshold.load(Relaxed));
+            draw.highest_threshold = if series.is_always_timed {
+                u32::MAX
             } else {
-                draw.highest_threshold
+                threshold
             };
-            draw.highest_threshold = own.min(parents);
         }
-        let threshold = if series.is_always_timed {
-            u32::MAX
-        } else {
-            draw.highest_threshold
-        };
+        if series.is_always_timed {
+            threshold = u32::MAX;
+        }
         let weight = (draw.number < threshold).then(|| u32::MAX as f32 / threshold as f32);
-        if weight.is_none() {
+        (draw, weight)
+    }
+
+    /// Counts a span if it was sampled out, and lets a budget follow the load.
+    pub(super) fn count(&self, shared: &Shared, series: &Series, is_root: bool, is_timed: bool) {
+        if !is_timed {
             series.sampled_out.increment();
         }
-
         // Chances that changed within a tree because it was timed would bias its weights.
-        if is_budgeted
-            && tree.is_none()
-            && (weight.is_some() || series.sampled_out.get().is_multiple_of(LOOK_EVERY))
+        if is_root
+            && self.is_budgeted()
+            && (is_timed || series.sampled_out.get().is_multiple_of(LOOK_EVERY))
         {
             budget::note_root(series);
             self.replan_if_due(shared);
         }
-        (draw, weight)
     }
 
     /// Charges the budget for a timed span of `series`.

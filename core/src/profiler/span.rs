@@ -53,7 +53,10 @@ impl<'a> Span<'a> {
         let profiler = self.track.shared().id;
         let (parent, parent_serial) = nesting::innermost(profiler).unzip();
         let is_doubtful = parent.is_some_and(|parent| parent.kinship == Kinship::Doubtful);
-        if let Some(open) = self.track.begin(label, parent, previous, Shape::Span) {
+        if let Some(open) = self
+            .track
+            .begin(label, parent.as_ref(), previous, Shape::Span)
+        {
             self.serial = nesting::enter(profiler, open, parent_serial.filter(|_| is_doubtful));
             self.timed = open.timed;
         }

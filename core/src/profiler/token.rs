@@ -34,7 +34,7 @@ impl SpanToken {
         Self {
             track: Arc::clone(track),
             parent,
-            open: track.begin(label, parent, None, Shape::Span),
+            open: track.begin(label, parent.as_ref(), None, Shape::Span),
             children: AtomicU64::new(0),
         }
     }
@@ -56,7 +56,9 @@ impl SpanToken {
     /// Ends the span and begins its sibling on the same marker, which halves the cost.
     pub fn next(mut self, label: &str) -> Self {
         let previous = self.take_ending();
-        self.open = self.track.begin(label, self.parent, previous, Shape::Span);
+        self.open = self
+            .track
+            .begin(label, self.parent.as_ref(), previous, Shape::Span);
         self.children = AtomicU64::new(0);
         self
     }

@@ -6,6 +6,7 @@ use super::graph::TrackGraphs;
 use super::labels::{Label, Name};
 use super::lane::{Ending, Lane, NewSpan};
 use super::open::{Kinship, Open, Timed};
+use super::pending::Extras;
 use super::record::Attachments;
 use super::registry::NamedTrack;
 use super::route::Route;
@@ -90,7 +91,7 @@ impl Track {
     /// Notes when the stream gets to this point, with one marker.
     pub fn timestamp(&self, label: &str) {
         let parent = self.0.parent_here();
-        self.0.begin(label, parent, None, Shape::Timestamp);
+        self.0.begin(label, parent.as_ref(), None, Shape::Timestamp);
     }
 
     /// Whether sampling is [off](super::Sampling::Off), so that spans do nothing.
@@ -149,91 +150,115 @@ impl TrackState {
     pub(super) fn begin(
         &self,
         label: &str,
-        parent: Option<Parent>,
+        parent: Option<&Parent>,
         mut previous: Option<Ending>,
         shape: Shape,
     ) -> Option<Open> {
-        let label = (!self.is_off()).then(|| self.label(label)).flatten();
-        let open = label.map(|label| {
-            let (shared, series) = (self.shared(), label.series);
-            if self.is_in_capture(series) {
-                if let Some(previous) = previous.take() {
-                    self.end(previous);
-                }
-                return Open {
-                    timed: self.begin_in_capture(label, parent, shape),
-                    draw: shared.sampler.new_draw(&self.dice),
-                    path: PathId::ROOT,
-                };
-            }
-            let (draw, weight) = shared
+        let Some(label) = (!self.is_off()).then(|| self.label(label)).flatten() else {
+            self.end(previous?);
+            return None;
+        };
+        let (shared, series, tree) = (self.shared(), label.series, tree_of(parent));
+        let (draw, weight) = shared.sampler.decide(series, tree, &self.dice);
+        let begun = if weight.is_none() && self.is_in_capture(series) {
+            Err(ErrorKind::Capturing)
+        } else {
+            shared
                 .sampler
-                .choose(shared, series, tree_of(parent), &self.dice);
-            let timed = weight
-                .and_then(|weight| self.begin_timed(label, parent, weight, previous.take(), shape));
-            let path = path_of(parent).child(series);
-            Open { timed, draw, path }
-        });
+                .count(shared, series, tree.is_none(), weight.is_some());
+            match weight {
+                Some(weight) => self.begin_timed(label, parent, weight, &mut previous, shape),
+                None => Err(ErrorKind::NotTimed),
+            }
+        };
         if let Some(previous) = previous {
             self.end(previous);
         }
-        open
+        let (timed, path) = match begun {
+            Err(ErrorKind::Capturing) => (
+                self.begin_in_capture(label, parent.copied(), shape),
+                PathId::ROOT,
+            ),
+            begun => (begun.ok(), path_of(parent).child(series)),
+        };
+        Some(Open { timed, draw, path })
     }
 
     /// The label with the row that it is counted in. There is none in a forked child.
     pub(super) fn label<'a>(&'a self, text: &'a str) -> Option<Label<'a>> {
-        let series = self.named.labels.get(text).or_else(|| {
-            let shared = self.shared();
-            let mut registry = shared.lock(&shared.registry)?;
-            Some(registry.series(&self.named, text, &shared.limits))
-        })?;
-        Some(Label { text, series })
+        let (shared, known) = (self.shared(), self.named.labels.get(text));
+        let series = match known {
+            Some(series) => series,
+            None => shared
+                .lock(&shared.registry)?
+                .series(&self.named, text, &shared.limits),
+        };
+        let has_own_row = known.is_some() || *series.name.label == *text;
+        Some(Label {
+            text,
+            series,
+            has_own_row,
+        })
+    }
+
+    fn has_own_row(&self, label: Label<'_>) -> bool {
+        label.has_own_row && Arc::ptr_eq(&self.named.info, &self.info)
     }
 
     /// The name for a record of `label`, where that is not the name of its row.
     pub(super) fn own_name(&self, label: Label<'_>) -> Option<Arc<Name>> {
-        let row = &label.series.name;
-        let has_row = *row.label == *label.text && Arc::ptr_eq(&row.track, &self.info);
-        (!has_row).then(|| Arc::new(Name::cut(label.text, &self.info, &self.shared().limits)))
+        let limits = &self.shared().limits;
+        (!self.has_own_row(label)).then(|| Arc::new(Name::cut(label.text, &self.info, limits)))
     }
 
+    /// Records a span's start marker. If `previous` ends on that too, it is taken.
+    ///
+    /// It is kept out of [`begin`](Self::begin), for which a sampled-out span must pay.
+    #[inline(never)]
     fn begin_timed(
         &self,
         label: Label<'_>,
-        parent: Option<Parent>,
+        parent: Option<&Parent>,
         weight: f32,
-        mut follows: Option<Ending>,
+        previous: &mut Option<Ending>,
         shape: Shape,
-    ) -> Option<Timed> {
+    ) -> Result<Timed, ErrorKind> {
         let shared = self.shared();
         if shared.is_inherited() {
-            return None;
+            return Err(ErrorKind::Forked);
         }
-        let lane = self.route.lane_here(shared);
-        let lane_id = lane.as_ref().map(|lane| lane.id);
-        if let Some(strayed) = follows.take_if(|ending| Some(ending.span.lane) != lane_id) {
+        let Some(lane) = self.route.lane_here(shared) else {
+            shared.registry.lock().count_dropped(label.series);
+            return Err(ErrorKind::LimitReached);
+        };
+        if let Some(strayed) = previous.take_if(|ending| ending.span.lane != lane.id) {
             self.end(strayed);
         }
-        let Some(lane) = lane else {
-            shared.registry.lock().count_dropped(label.series);
-            return None;
-        };
 
-        let certain = parent.filter(|parent| parent.kinship != Kinship::Doubtful);
-        let certain = certain.and_then(|parent| parent.open.timed);
-        let elsewhere = certain.filter(|parent| parent.lane != lane.id);
+        let elsewhere = parent
+            .and_then(Parent::certain)
+            .filter(|it| it.lane != lane.id);
+        let is_plain = elsewhere.is_none() && self.has_own_row(label) && shared.hooks.is_empty();
+        let mut extras;
         let mut span = NewSpan {
             series: label.series,
-            own_name: self.own_name(label),
-            parent: parent.and_then(|parent| parent.open.timed?.record_id()),
-            parent_here: certain.filter(|parent| parent.lane == lane.id),
-            parent_path: path_of(parent),
-            inherited: elsewhere.and_then(|parent| self.values_of(parent)),
+            parent,
             weight,
-            attachments: self.run_hooks(),
+            extras: None,
             is_timestamp: shape == Shape::Timestamp,
-            follows,
+            follows: previous,
         };
+        if !is_plain {
+            extras = Extras {
+                own_name: self.own_name(label),
+                values: elsewhere
+                    .and_then(|it| self.values_of(it))
+                    .unwrap_or_default(),
+                attachments: self.run_hooks(),
+                outcome: None,
+            };
+            span.extras = Some(&mut extras);
+        }
         lane.with(|lane| lane.begin(&mut span, shared))
     }
 
@@ -244,15 +269,14 @@ impl TrackState {
         parent: Option<Parent>,
         cost: Duration,
     ) -> Option<Record> {
-        let (shared, series) = (self.shared(), label.series);
+        let (shared, series, parent) = (self.shared(), label.series, parent.as_ref());
         let weight = shared
             .sampler
             .choose(shared, series, tree_of(parent), &self.dice)
             .1?;
         series.chosen.increment();
         shared.sampler.charge(series, cost);
-        let certain = parent.filter(|parent| parent.kinship != Kinship::Doubtful);
-        let certain = certain.and_then(|parent| parent.open.timed);
+        let certain = parent.and_then(Parent::certain);
         let timing = Timing::new(
             Timestamp::ZERO,
             Placement::default(),
@@ -275,7 +299,7 @@ impl TrackState {
     /// The values that a child inherits from `parent`, which is on another stream.
     fn values_of(&self, parent: Timed) -> Option<Values> {
         let lane = self.shared().registry.lock().lane(parent.lane)?;
-        lane.visit(|lane| lane.values_for_child(parent))?
+        lane.visit(|lane| lane.spans.values_for_child(parent))?
     }
 
     pub(super) fn run_hooks(&self) -> Option<Attachments> {
@@ -317,18 +341,20 @@ impl TrackState {
         if span.is_in_capture() {
             return self.set_in_capture(span, key, value);
         }
-        self.with_lane(span, |lane, _| lane.set_value(span.slot, key, value));
+        self.with_lane(span, |lane, _| {
+            lane.spans.extras(span.slot).values.set(key, value)
+        });
     }
 }
 
 /// The draw that a child of `parent` shares.
-fn tree_of(parent: Option<Parent>) -> Option<Draw> {
+fn tree_of(parent: Option<&Parent>) -> Option<Draw> {
     let whole = parent.filter(|parent| parent.kinship == Kinship::Whole);
     whole.map(|parent| parent.open.draw)
 }
 
 /// The path that a child of `parent` continues.
-pub(super) fn path_of(parent: Option<Parent>) -> PathId {
+pub(super) fn path_of(parent: Option<&Parent>) -> PathId {
     let certain = parent.filter(|parent| parent.kinship != Kinship::Doubtful);
     certain.map_or(PathId::ROOT, |parent| parent.open.path)
 }

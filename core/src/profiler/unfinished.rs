@@ -17,7 +17,7 @@ impl Unfinished {
     pub(super) fn of(shared: &Shared, limit: usize) -> Self {
         let (mut spans, mut blocked_streams) = (Vec::new(), 0);
         shared.for_each_lane(0, |lane| {
-            let visited = lane.visit(|lane| spans.extend(lane.unfinished(limit)));
+            let visited = lane.visit(|lane| spans.extend(lane.spans.unfinished(limit)));
             blocked_streams += usize::from(visited.is_none());
         });
         shared

@@ -49,7 +49,7 @@ impl Watch {
             }
             let (lane, _) = track.route.lane_of(shared, ending.span.lane)?;
             track.with_lane(ending.span, |lane, obstacle| {
-                lane.watch(ending.span.slot, Arc::clone(&outcome));
+                lane.spans.extras(ending.span.slot).outcome = Some(Arc::clone(&outcome));
                 lane.end(ending, obstacle, shared);
                 lane.flush(shared);
             });

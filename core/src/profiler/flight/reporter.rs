@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::{FlightRecorder, Incident, IncidentCounts};
 use crate::backend::{Error, ErrorKind, Result, Timestamp};
+use crate::profiler::labels::Series;
 use crate::profiler::recent::Recent;
 use crate::profiler::{
     Activity, Profiler, Record, Shared, SpanId, Subscription, Unfinished, UnfinishedSpan,
@@ -39,9 +40,9 @@ impl Suspects {
         }
     }
 
-    pub(in crate::profiler) fn note_finished(&self, record: &Record) {
-        if record.series.deadline.is_some() {
-            self.0.lock().remove(&record.id);
+    pub(in crate::profiler) fn note_finished(&self, series: &Series, id: SpanId) {
+        if series.deadline.is_some() {
+            self.0.lock().remove(&id);
         }
     }
 

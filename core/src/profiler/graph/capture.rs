@@ -38,8 +38,8 @@ impl TrackGraphs {
 }
 
 impl TrackState {
-    /// Whether a span of `series` would begin in a capture. This comes before sampling, since a graph
-    /// is captured once and replayed for ever.
+    /// Whether a span of `series` that was sampled out would begin in a capture, where sampling does
+    /// not apply: a graph is captured once and replayed for ever. A timed span's marker tells.
     pub(in crate::profiler) fn is_in_capture(&self, series: &Series) -> bool {
         let (shared, graphs) = (self.shared(), &self.graphs);
         let was_capturing = graphs.was_capturing.load(Relaxed);
@@ -49,8 +49,8 @@ impl TrackState {
             && !shared.is_paused()
             && !shared.is_inherited()
             && graphs.stream.is_capturing() == Ok(true);
-        if is_capturing != was_capturing {
-            graphs.was_capturing.store(is_capturing, Relaxed);
+        if was_capturing && !is_capturing {
+            graphs.was_capturing.store(false, Relaxed);
         }
         is_capturing
     }
@@ -62,6 +62,7 @@ impl TrackState {
         parent: Option<Parent>,
         shape: Shape,
     ) -> Option<Timed> {
+        self.graphs.was_capturing.store(true, Relaxed);
         let (shared, id) = (self.shared(), SpanId::block(1).take());
         shared.graphs.note_use();
         let mut template = Template::new(self, label);

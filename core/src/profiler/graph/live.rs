@@ -188,7 +188,7 @@ impl LiveGraphs {
     pub(super) fn deliver(&mut self, shared: &Shared, is_collecting: bool, output: &mut Output) {
         self.counts += std::mem::take(&mut output.counts);
         if !output.records.is_empty() {
-            let (records, garbage) = (output.records.drain(..), &mut output.garbage);
+            let (records, garbage) = (&mut output.records, &mut output.garbage);
             let delivered = shared
                 .ledger
                 .lock()

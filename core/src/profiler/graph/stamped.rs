@@ -194,7 +194,7 @@ impl StampedGraph {
             shared.suspects.note_begun(record);
         }
         for record in known.values() {
-            shared.suspects.note_finished(record);
+            shared.suspects.note_finished(&record.series, record.id);
         }
         self.suspects = Some(now);
     }

@@ -37,6 +37,7 @@ struct Sums {
 struct Node {
     parent: PathId,
     series: Arc<Series>,
+    is_in_graph: bool,
     ever: Sums,
     since_last: Sums,
 }
@@ -58,6 +59,7 @@ impl Paths {
         let node = self.nodes.entry(path).or_insert_with(|| Node {
             parent: record.parent_path,
             series: Arc::clone(&record.series),
+            is_in_graph: record.replay.is_some(),
             ever: Sums::default(),
             since_last: Sums::default(),
         });
@@ -86,9 +88,13 @@ impl Paths {
 
         let mut rows = Vec::new();
         while let Some((depth, (path, node))) = stack.pop() {
-            rows.push(node.row(depth, period, bases[node.series.index]));
-            let children = children.remove(path).into_iter().flatten();
-            stack.extend(children.map(|child| (depth + 1, child)));
+            let children = children.remove(path).unwrap_or_default();
+            // A replay is read from stamps, so a span round it did not see it finish.
+            let replays = children.iter().filter(|(_, it)| it.is_replay_in(node));
+            let mut sums = node.sums(period);
+            replays.for_each(|(_, it)| accumulate(&mut sums.in_children, it.sums(period).total));
+            rows.push(node.row(depth, sums, bases[node.series.index]));
+            stack.extend(children.into_iter().map(|child| (depth + 1, child)));
         }
         if period == Period::SinceLast {
             for node in self.nodes.values_mut() {
@@ -100,11 +106,19 @@ impl Paths {
 }
 
 impl Node {
-    fn row(&self, depth: usize, period: Period, (of_label, of_track): (Basis, Basis)) -> PathRow {
-        let sums = match period {
+    fn sums(&self, period: Period) -> Sums {
+        match period {
             Period::Ever => self.ever,
             Period::SinceLast => self.since_last,
-        };
+        }
+    }
+
+    fn is_replay_in(&self, parent: &Self) -> bool {
+        let [track, parents] = [self, parent].map(|node| node.series.name.track.index);
+        self.is_in_graph && !parent.is_in_graph && track == parents
+    }
+
+    fn row(&self, depth: usize, sums: Sums, (of_label, of_track): (Basis, Basis)) -> PathRow {
         let figure = |nanos, basis| (sums.timed > 0).then_some(Figure { nanos, basis });
         let name = &self.series.name;
         PathRow {

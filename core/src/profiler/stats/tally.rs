@@ -2,6 +2,7 @@
 
 use super::distribution::Distribution;
 use super::{Basis, Figure};
+use crate::backend::Timestamp;
 use crate::profiler::Record;
 use crate::profiler::record::weighted;
 
@@ -28,13 +29,11 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn add(&mut self, record: &Record) {
         let (timing, weight) = (&record.timing, record.weight);
-        let [duration, work, covered, delay] = [
-            timing.duration(),
-            record.proven_work,
-            timing.end - timing.start,
-            timing.queue_delay(),
-        ]
-        .map(|time| time.as_nanos() as u64);
+        let [submit, start, end] =
+            [timing.submit, timing.start, timing.end].map(Timestamp::as_nanos);
+        let (covered, delay) = (end.saturating_sub(start), start.saturating_sub(submit));
+        let duration = timing.duration().as_nanos() as u64;
+        let work = record.proven_work.as_nanos() as u64;
 
         self.timed += 1;
         self.is_weighted |= weight > 1.0;

@@ -40,7 +40,14 @@ impl Union {
 
     /// Adds an interval. Neither it nor any later one starts before `settled_until`.
     pub(super) fn add(&mut self, start: Timestamp, end: Timestamp, settled_until: Timestamp) {
-        let (mut start, mut end) = (start.as_nanos(), end.as_nanos());
+        let (start, end) = (start.as_nanos(), end.as_nanos());
+        match self.intervals.last_mut() {
+            Some(last) if (last.0..=last.1).contains(&start) => last.1 = last.1.max(end),
+            _ => self.insert(start, end, settled_until),
+        }
+    }
+
+    fn insert(&mut self, mut start: u64, mut end: u64, settled_until: Timestamp) {
         while let Some(last) = self.intervals.last().filter(|last| start <= last.1) {
             if end < last.0 {
                 self.tidy = false;
