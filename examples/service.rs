@@ -1,89 +1,105 @@
-//! An inference service with profiling left on: a budget, a collector thread, statistics, a dump of
-//! the last seconds, an awaited span, and a look at where the GPU is stuck.
+//! An inference service with profiling left on. Two of its steps miss their deadline, and the flight
+//! recorder says why: one had a slow kernel, and in the other the host stalled.
 //!
-//! It runs on the default GPU, or on the simulator in a build that has no GPU backend.
+//! It runs on the default GPU, or on the simulator where there is none. With the feature `perfetto`
+//! it also writes a trace of the misses.
 
 use std::error::Error;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use gputick::mock::{Config, Simulator, Time};
+use gputick::mock::Simulator;
+use gputick::profiler::{FlightRecorder, Incident, Trigger};
 use gputick::{
-    AnyContext, AnyStream, Collector, Context, Device, Profiler, Sampling, Stream, Track,
+    AnyContext, AnyStream, Collector, Context, Device, ErrorKind, Profiler, Sampling, Stream, Track,
 };
 
-const LAYERS: [(&str, u64); 3] = [("attention", 120), ("mlp", 200), ("norm", 15)];
+const DEADLINE: Duration = Duration::from_millis(5);
+/// Each block's name, and its kernels' names and lengths in microseconds.
+const BLOCKS: [(&str, [(&str, u64); 2]); 2] = [
+    ("attention", [("gemm", 600), ("softmax", 200)]),
+    ("mlp", [("gemm", 1_400), ("norm", 100)]),
+];
 
 fn open() -> gputick::Result<AnyContext> {
-    if cfg!(any(feature = "cuda", feature = "hip")) {
-        return gputick::default_device()?.context();
+    match gputick::default_device() {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::NoDevice | ErrorKind::BackendMissing
+            ) =>
+        {
+            Ok(AnyContext::new(Simulator::default().context(0)?))
+        }
+        device => device?.context(),
     }
-    let simulator = Simulator::new(Config {
-        time: Time::Real,
-        ..Config::cuda()
-    });
-    Ok(AnyContext::new(simulator.context(0)?))
 }
 
 /// One decoding step. Spins stand in for the model's kernels.
-fn step(track: &Track, stream: &AnyStream, batch: u64) -> gputick::Result<()> {
+fn step(track: &Track, stream: &AnyStream, batch: u32) -> gputick::Result<()> {
     let step = track.span("step");
     step.set("batch", batch);
-    let mut layer = track.span("embed");
-    stream.spin(Duration::from_micros(10))?;
-    for (label, micros) in LAYERS {
-        layer = layer.next(label);
-        stream.spin(Duration::from_micros(micros))?;
+    match batch {
+        150 => stream.spin(DEADLINE)?,
+        300 => stream.domain().host().sleep(DEADLINE),
+        _ => {}
     }
-    drop((layer, step));
+    for (block, kernels) in BLOCKS {
+        let _block = track.span(block);
+        for (kernel, micros) in kernels {
+            let _kernel = track.span(kernel);
+            stream.spin(Duration::from_micros(micros))?;
+        }
+    }
+    // Ending the span before waiting lets its marker show how long the stream had work.
+    step.end();
     stream.synchronize()
+}
+
+fn explain(incident: &Incident) -> Result<(), Box<dyn Error + Send + Sync>> {
+    for step in &incident.culprits {
+        let (took, work) = (step.timing.duration(), step.proven_work);
+        let cause = if work > DEADLINE {
+            "the GPU was slow"
+        } else {
+            "the host was late"
+        };
+        println!(
+            "{:?} took {took:.1?}, with work for at least {work:.1?}: {cause}",
+            step.values()
+        );
+    }
+    #[cfg(feature = "perfetto")]
+    {
+        let folder = std::env::temp_dir().join("gputick-service");
+        let traces = gputick::export::perfetto::TraceFolder::create(folder, 16 << 20)?;
+        println!("  trace: {}", traces.write(incident)?.display());
+    }
+    Ok(())
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let context = open()?;
     let stream = context.create_stream()?;
+    // The first spin loads its kernel, which would otherwise make the first step miss.
+    stream.spin(Duration::ZERO)?;
     let profiler = Profiler::builder(&context)
         .sampling(Sampling::Budget(0.01))
-        .keep_recent(Duration::from_secs(5))
+        .flight_recorder(FlightRecorder::new(explain).on(Trigger::new("step", DEADLINE)))
         .build()?;
     let track = profiler.track("decode", &stream)?;
 
-    // The statistics need no more than this. An exporter would go in the sink.
+    (0..400).try_for_each(|batch| step(&track, &stream, batch))?;
+    profiler.wait_for_incidents(Duration::from_secs(10))?;
+    let snapshot = profiler.snapshot_since_last();
+    println!("\n{snapshot}\n\n{}\n", snapshot.tree());
+
+    // A collector awaits single spans, and feeds exporters through `collect_from`.
     let collector = Collector::spawn(Duration::from_millis(10))?;
-    collector.collect_from(&profiler, |_records| {});
-
-    let began = Instant::now();
-    for batch in (0..).take_while(|_| began.elapsed() < Duration::from_secs(1)) {
-        step(&track, &stream, batch)?;
-    }
-    println!("{}\n", profiler.snapshot_since_last());
-
-    let recent = profiler.recent();
-    if let Some(slowest) = recent.iter().max_by_key(|record| record.timing.duration()) {
-        let (label, duration) = (slowest.label(), slowest.timing.duration());
-        println!(
-            "slowest of {} recent spans: {label}, {duration:.1?}, {:?}",
-            recent.len(),
-            slowest.values()
-        );
-    }
-
-    // While looking into a problem, time everything.
-    profiler.set_sampling(Sampling::All)?;
-    let suspect = track.start("suspect");
-    stream.spin(Duration::from_millis(200))?;
-    let finished = collector.when(suspect.end_and_watch());
-    tokio::time::sleep(Duration::from_millis(50)).await;
-    for span in profiler.unfinished(3).spans {
-        let state = if span.start.is_some() {
-            "running"
-        } else {
-            "queued"
-        };
-        println!("unfinished: {} is {state}", span.label());
-    }
-    println!("awaited: suspect took {:.1?}", finished.await?.duration());
-
+    let upload = track.start("upload");
+    stream.spin(Duration::from_micros(300))?;
+    let timing = collector.when(upload.end_and_watch()).await?;
+    println!("awaited: the upload took {:.1?}", timing.duration());
     collector.stop();
     Ok(())
 }

@@ -53,6 +53,9 @@ fn main() {
     if report.section("queue commands, submitted and read") {
         queues::run(&mut report);
     }
+    if report.section("results") {
+        spans::results(&mut report);
+    }
     if report.section("futures") {
         spans::futures(&mut report);
     }

@@ -8,7 +8,7 @@ use gputick::backend::{HostClock, SystemClock};
 use gputick::{AnyContext, Collector, Completion, Context, Profiler, Sampling, Track};
 
 use crate::null::Null;
-use crate::report::Report;
+use crate::report::{Report, median, nanos_of};
 use crate::{on_threads, quickest};
 
 const BATCH: usize = 1_000;
@@ -54,20 +54,22 @@ fn separate(tracks: &[Track], spans: usize) {
     }
 }
 
-/// What a span cannot do without: a read of the host's clock, and its lane's lock at each marker.
+/// What a span cannot do without: a read of the host's clock and its lane's lock, at each marker.
 fn floor(markers: usize) -> f64 {
     let lock = Mutex::new(0_u64);
     quickest(BATCH, || {
         for _ in 0..BATCH {
-            black_box(SystemClock.now());
-            (0..markers).for_each(|_| *black_box(&lock).lock().unwrap() += 1);
+            for _ in 0..markers {
+                black_box(SystemClock.now());
+                *black_box(&lock).lock().unwrap() += 1;
+            }
         }
     })
 }
 
 pub(crate) fn interfaces(report: &mut Report) {
     report.row(
-        "floor: a clock read and two locks",
+        "floor: two clock reads and two locks",
         &[("ns", floor(2), None)],
     );
     report.row(
@@ -174,6 +176,28 @@ pub(crate) fn scaling(report: &mut Report) {
             profiler.collect();
         });
         row(format!("{threads} threads, each collecting"), nanos);
+    }
+}
+
+pub(crate) fn results(report: &mut Report) {
+    let null = Null::new();
+    for labels in [10, 10_000] {
+        let builder = Profiler::builder(&null).keep_recent(Duration::MAX);
+        let profiler = builder.build().unwrap();
+        let track = &tracks(&profiler, &null, 1)[0];
+        for span in 0..100_000 {
+            track.span(&format!("layer {}", span % labels)).end();
+        }
+        let mut row = |name, take: &dyn Fn()| {
+            let name = format!("{name}, {labels} labels");
+            let nanos = [(); 11].map(|()| nanos_of(take));
+            report.row(&name, &[("µs", median(&nanos) / 1e3, None)]);
+        };
+        row("snapshot", &|| drop(profiler.snapshot()));
+        row("snapshot_since_last", &|| {
+            drop(profiler.snapshot_since_last())
+        });
+        row("recent, 100,000 spans", &|| drop(profiler.recent()));
     }
 }
 
