@@ -103,13 +103,14 @@ impl CommandLog {
         let mut unfinished = self.unfinished.lock();
         unfinished.extend(std::mem::take(&mut self.inbox.lock().submitted));
 
-        let before = unfinished.len();
         let mut sweep = Sweep::default();
-        unfinished.retain_mut(|command| sweep.keeps(command));
+        let done: Vec<_> = unfinished.extract_if(.., |it| !sweep.keeps(it)).collect();
+        // Dropping a command can run the program's code, so that comes after both locks.
+        drop(unfinished);
 
         let counts = &mut self.inbox.lock().counts;
         *counts += sweep.counts;
-        counts.pending -= (before - unfinished.len()) as u64;
+        counts.pending -= done.len() as u64;
         sweep.finished
     }
 

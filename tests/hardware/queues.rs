@@ -1,7 +1,7 @@
 //! What the conformance suite cannot reach of a queue: captures and forks.
 
 use gputick::queue::{HostEvent, Status};
-use gputick::{ErrorKind, Event, Queue, Result, Stream};
+use gputick::{AnyContext, Context, ErrorKind, Event, Queue, Result, Stream};
 
 use crate::fixture::{Gpu, PATIENCE, kind, micros, millis};
 use crate::{child, vendor};
@@ -25,6 +25,33 @@ fn a_captured_event_refuses_waits_and_times_and_the_capture_survives() -> Result
     }));
     assert!(earlier.timing()?.end <= spin(&earlier).timing()?.start);
     queue.wait_and_report()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_capture_forks_to_a_second_queue_and_joins_again() -> Result<()> {
+    let gpu = Gpu::open()?;
+    let other = gpu.context.create_stream()?;
+    let on = |stream| {
+        Queue::builder(&gpu.context)
+            .on_stream(stream)
+            .profiling(true)
+    };
+    let (main, side) = (on(&gpu.stream).build()?, on(&other).build()?);
+    let spin = |queue: &Queue<AnyContext>, after: &Event| {
+        let command = queue.command("spin").after([after]);
+        command.submit(|stream| stream.spin(micros(10)))
+    };
+    spin(&main, &Event::default())?.wait_timeout(PATIENCE)?;
+    let mut first = Event::default();
+    assert!(vendor::capture(&gpu.stream, || {
+        first = spin(&main, &first).unwrap();
+        let branch = spin(&side, &first).unwrap();
+        assert!(other.is_capturing().unwrap());
+        spin(&main, &branch).unwrap();
+    }));
+    assert_eq!(kind(spin(&side, &first)), ErrorKind::Captured);
+    spin(&side, &Event::default())?.timing().map(drop)
 }
 
 #[test]

@@ -103,3 +103,21 @@ fn a_handler_that_panics_in_a_drop_still_gets_every_error() {
     drop(queue);
     assert_eq!(heard.try_iter().count(), 2);
 }
+
+#[test]
+fn a_finished_event_does_not_keep_later_work_that_nobody_holds() {
+    for queue_goes_first in [true, false] {
+        let (sim, context) = machine(Config::cuda());
+        let (before, queue) = (sim.counts().live_objects(), queue(&context));
+        let finished = run(&queue, US, &[]);
+        finished.wait().unwrap();
+        let pending = (0..100).fold(finished.clone(), |last, _| run(&queue, MS, &[&last]));
+        if queue_goes_first {
+            drop((queue, pending));
+        } else {
+            drop((pending, queue));
+        }
+        assert_eq!(sim.counts().live_objects(), before);
+        finished.timing().unwrap();
+    }
+}

@@ -160,6 +160,7 @@ impl<C: Context> QueueBuilder<C> {
             lanes: (0..count).map(|_| Mutex::default()).collect(),
             backlog: Mutex::default(),
             held: AtomicUsize::new(0),
+            is_closed: AtomicBool::new(false),
             observers: (!self.observers.is_empty()).then(|| Box::new(self.observers) as _),
         });
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::lane::{Marker, Progress, Trouble};
 use super::node::{Origin, Outcome, Position};
-use super::state::{Link, Node, QueueState};
+use super::state::{Lane, Link, Node, QueueState};
 use crate::backend::{ErrorKind, Result, Timestamp};
 
 /// A sweep hands a batch to the device once it has this many commands.
@@ -73,7 +73,11 @@ impl QueueState {
         loop {
             let top = stack.last().map(|(queue, position)| (&**queue, *position));
             let (queue, position) = top.unwrap_or((self, target));
-            match queue.read_lane(position, troubles) {
+            let read = |lane: &mut Lane| lane.read(position.index, &queue.errors, troubles);
+            match queue
+                .update_lane(position.lane, read)
+                .unwrap_or(Progress::Reached)
+            {
                 Progress::Reached if stack.pop().is_some() => {}
                 Progress::Needs(node) => match node.queue.upgrade().zip(node.position()) {
                     Some(dependency) => stack.push(dependency),
@@ -84,18 +88,6 @@ impl QueueState {
                 Progress::Reached | Progress::Pending => return,
             }
         }
-    }
-
-    fn read_lane(&self, target: Position, troubles: &mut Troubles) -> Progress<Self> {
-        let mut slot = self.lanes[target.lane].lock();
-        let Some(lane) = &mut *slot else {
-            return Progress::Reached;
-        };
-        let progress = lane.read(target.index, &self.errors, troubles);
-        // A stream's destructor may be the program's, so it runs after the lock is released.
-        let finished = slot.take_if(|lane| lane.is_finished());
-        drop((slot, finished));
-        progress
     }
 }
 

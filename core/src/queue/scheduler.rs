@@ -194,16 +194,11 @@ impl Scheduler {
     }
 }
 
-/// Nothing more can be submitted, so the lanes keep only what their pending commands need.
 impl Drop for Scheduler {
     fn drop(&mut self) {
         if !self.state.domain.is_inherited() {
-            for index in 0..self.state.lanes.len() {
-                if let Some(mut lane) = self.state.lane(index) {
-                    lane.close();
-                }
-            }
             self.state.sweep();
+            self.state.close();
             self.state.errors.deliver_unasked();
         }
     }

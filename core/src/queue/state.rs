@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -27,6 +27,8 @@ pub(super) struct QueueState {
     pub(super) backlog: Mutex<Backlog<Arc<Node>>>,
     /// The backlog's length, so that most submissions need not lock it.
     pub(super) held: AtomicUsize,
+    /// Nothing more can be submitted.
+    pub(super) is_closed: AtomicBool,
     /// Observers are shown events, so their type belongs to a higher layer.
     pub(super) observers: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -34,6 +36,28 @@ pub(super) struct QueueState {
 impl QueueState {
     pub(super) fn lane(&self, index: usize) -> Option<MappedMutexGuard<'_, Lane>> {
         MutexGuard::try_map(self.lanes[index].lock(), Option::as_mut).ok()
+    }
+
+    /// Changes a lane that is open, and frees it if that leaves it finished.
+    pub(super) fn update_lane<T>(
+        &self,
+        index: usize,
+        change: impl FnOnce(&mut Lane) -> T,
+    ) -> Option<T> {
+        let mut slot = self.lanes[index].lock();
+        let value = change(slot.as_mut()?);
+        // A stream's destructor may be the program's, so it runs after the lock is released.
+        let finished = slot.take_if(|lane| lane.is_finished());
+        drop((slot, finished));
+        Some(value)
+    }
+
+    /// Has the lanes keep only what the pending commands that somebody still holds need.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::SeqCst);
+        for index in 0..self.lanes.len() {
+            self.update_lane(index, Lane::close);
+        }
     }
 
     pub(super) fn link(self: &Arc<Self>, node: Arc<Node>) -> Link {

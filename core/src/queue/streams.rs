@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::backlog::Order;
+use super::node::Outcome;
 use super::state::{Link, Node, QueueState};
 use super::writer::{Request, Work, Writer};
 use crate::backend::{Error, ErrorKind, Result};
@@ -200,6 +201,7 @@ impl Claim<'_> {
         let node = self.writer()?.enqueue(request, work)?;
         if let Some(node) = &node
             && request.order != Order::Free
+            && !matches!(node.outcome(), Some(Outcome::Captured(_)))
             && !self.streams.queue.info.in_order
         {
             // Nothing waits for a node that has failed, yet this one stands for earlier barriers too.

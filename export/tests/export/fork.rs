@@ -3,6 +3,8 @@
 use std::io::Seek;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use gputick_core::Queue;
+use gputick_export::CommandLog;
 use gputick_export::metrics::MetricsExporter;
 use gputick_export::perfetto::TraceWriter;
 use gputick_mock::Config;
@@ -39,6 +41,9 @@ fn inherited_exporters_fail_at_once_and_leave_the_parents_output_alone() {
     let mut trace = TraceWriter::new(&file).unwrap();
     let length = (&file).stream_position().unwrap();
     let mut metrics = MetricsExporter::new();
+    let log = CommandLog::new();
+    let queue = Queue::builder(rig.stream.context()).observer(log.observer());
+    queue.build().unwrap().tag("tag").unwrap().wait().unwrap();
 
     in_child(|| {
         let otlp = otlp.take().unwrap();
@@ -54,8 +59,10 @@ fn inherited_exporters_fail_at_once_and_leave_the_parents_output_alone() {
                 .contains("fork")
         );
         metrics.export(&records, counts);
+        assert!(log.collect().is_empty());
     });
 
+    assert_eq!(log.collect().len(), 1);
     assert_eq!((&file).stream_position().unwrap(), length);
     trace.write(&records).unwrap();
     assert_eq!(receiver.accept().spans.len(), 1);

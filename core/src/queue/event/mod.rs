@@ -159,15 +159,22 @@ impl Event {
     /// Gives up this handle. The last one lets go of the other queues that the node keeps alive,
     /// which may in turn keep this one's, and moves its follow-ups to `orphans`.
     fn release(&mut self, orphans: &mut Vec<Self>) {
-        if let Some(Link { node, .. }) = &self.0.take()
-            && node.handles.fetch_sub(1, Ordering::AcqRel) == 1
-            && !node.domain.is_inherited()
-            && let Some(mut relations) = node.relations_if_any()
-        {
+        let Some(Link { node, queue }) = self.0.take() else {
+            return;
+        };
+        if node.handles.fetch_sub(1, Ordering::AcqRel) > 1 || node.domain.is_inherited() {
+            return;
+        }
+        if let Some(mut relations) = node.relations_if_any() {
             // Dropping a queue takes locks.
             let queues = std::mem::take(&mut relations.other_queues);
             drop((relations, queues));
-            orphans.extend(follow_ups::take_all(node));
+            orphans.extend(follow_ups::take_all(&node));
+        }
+        drop(node);
+        if let Some(queue) = queue.filter(|queue| queue.is_closed.load(Ordering::SeqCst)) {
+            // Its finished events must not keep work that nobody will ask about.
+            queue.close();
         }
     }
 }

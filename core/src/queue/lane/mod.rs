@@ -199,10 +199,14 @@ impl<Q> Lane<Q> {
 
     fn suspect_later_waits(&mut self, troubles: &mut VecDeque<Trouble<Q>>) {
         let known = self.suspected_before.saturating_sub(self.oldest) as usize;
-        troubles.extend(self.entries.range(known..).filter_map(|entry| match entry {
-            Entry::Wait(node) => Some(Trouble::Suspect(Arc::clone(node))),
-            Entry::Command(..) => None,
-        }));
+        troubles.extend(
+            self.entries
+                .range(known.min(self.entries.len())..)
+                .filter_map(|entry| match entry {
+                    Entry::Wait(node) => Some(Trouble::Suspect(Arc::clone(node))),
+                    Entry::Command(..) => None,
+                }),
+        );
         self.suspected_before = self.next_index();
     }
 
@@ -219,9 +223,15 @@ impl<Q> Lane<Q> {
         }
     }
 
-    /// Lets go of what is kept for later commands, as there will be none.
+    /// Lets go of what is kept for later commands, as there will be none, and of the newest
+    /// commands as far as nobody else holds them.
     pub(super) fn close(&mut self) {
         (self.reader.pool, self.finished) = (None, VecDeque::new());
+        while let Some(newest) = self.entries.back()
+            && !matches!(newest, Entry::Command(node, _) if Arc::strong_count(node) > 1)
+        {
+            self.entries.pop_back();
+        }
     }
 
     /// Whether it is closed, and has nothing left to read.
