@@ -68,7 +68,7 @@ impl QueueState {
 
     fn wake(&self, node: &Arc<Node>, dependency: &Node) {
         match dependency.error_for_dependents() {
-            Some(error) => self.stop_holding(node, Some(Outcome::Failed(error))),
+            Some(error) => self.stop_holding(node, Some(Outcome::failed(error))),
             None => self.unblock(node),
         }
     }

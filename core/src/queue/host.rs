@@ -74,7 +74,7 @@ impl HostEvent {
 
     /// Fails the event. The commands that depend on it fail too, and do not run.
     pub fn fail(self, error: Error) {
-        self.finish(Outcome::Failed(error));
+        self.finish(Outcome::failed(error));
     }
 
     fn finish(&self, outcome: Outcome) {
@@ -113,7 +113,7 @@ fn ended_now(node: &Node, start: Timestamp) -> Outcome {
 
 fn dropped(operation: &'static str) -> Outcome {
     let error = Error::new(ErrorKind::WorkFailed, operation);
-    Outcome::Failed(error.with_detail("it was dropped unfinished"))
+    Outcome::failed(error.with_detail("it was dropped unfinished"))
 }
 
 /// A host task, as a queue hands it to its [executor](super::QueueBuilder::executor).
@@ -145,7 +145,7 @@ impl HostJob {
     /// **Blocks** until the device work before the task has finished, runs the task, and enqueues
     /// the commands that waited for it.
     pub fn run(mut self) {
-        let outcome = self.try_run().unwrap_or_else(Outcome::Failed);
+        let outcome = self.try_run().unwrap_or_else(Outcome::failed);
         self.finish(|| outcome);
     }
 

@@ -42,14 +42,16 @@ pub(super) enum Origin {
     Native(Arc<dyn TimingEvent>),
 }
 
-/// How a node ended.
+/// How a node ended. Errors are boxed, since copying room for them would slow every command.
 pub(super) enum Outcome {
     Timed(Timing),
-    /// It completed with no times, for this reason, and after anything at this placement.
-    Untimed(Error, Option<Placement>),
+    /// It completed after anything at this placement, and has no times for this reason.
+    Untimed(ErrorKind, Option<Placement>),
+    /// The same, where its times could not be read.
+    Unread(Box<Error>, Option<Placement>),
     /// It went into a graph capture. A stream that waits for this event joins the capture.
-    Captured(Result<Arc<dyn TimingEvent>>),
-    Failed(Error),
+    Captured(Result<Arc<dyn TimingEvent>, Box<Error>>),
+    Failed(Box<Error>),
 }
 
 /// What a node is made from.
@@ -175,7 +177,7 @@ impl<Q> Node<Q> {
                 uncertainty: timing.uncertainty.as_nanos() as u64,
                 ..Placement::default()
             }),
-            Outcome::Untimed(_, before) => *before,
+            Outcome::Untimed(_, before) | Outcome::Unread(_, before) => *before,
             Outcome::Captured(_) | Outcome::Failed(_) => None,
         }
     }
@@ -196,10 +198,10 @@ impl<Q> Node<Q> {
         };
         Some(match cause.kind() {
             // The first cause is passed down a chain as it is, so that the message does not grow.
-            ErrorKind::DependencyFailed => cause.clone(),
+            ErrorKind::DependencyFailed => Error::clone(cause),
             _ => Error::new(ErrorKind::DependencyFailed, "run a command")
                 .with_detail(format!("{:?} failed ({cause})", self.info.name))
-                .with_source(cause.clone()),
+                .with_source(Error::clone(cause)),
         })
     }
 
@@ -272,9 +274,8 @@ impl Origin {
 }
 
 impl Outcome {
-    /// It completed, and `cause` says why it has no times.
-    pub(super) fn untimed(cause: ErrorKind, before: Option<Placement>) -> Self {
-        Self::Untimed(no_times(cause), before)
+    pub(super) fn failed(error: Error) -> Self {
+        Self::Failed(Box::new(error))
     }
 
     pub(super) fn is_failed(&self) -> bool {
@@ -284,7 +285,7 @@ impl Outcome {
     /// What a wait gives.
     pub(super) fn result(&self) -> Result<()> {
         match self {
-            Self::Timed(_) | Self::Untimed(..) => Ok(()),
+            Self::Timed(_) | Self::Untimed(..) | Self::Unread(..) => Ok(()),
             Self::Captured(_) | Self::Failed(_) => self.timing().map(drop),
         }
     }
@@ -292,7 +293,8 @@ impl Outcome {
     pub(super) fn timing(&self) -> Result<Timing> {
         match self {
             Self::Timed(timing) => Ok(*timing),
-            Self::Untimed(error, _) | Self::Failed(error) => Err(error.clone()),
+            Self::Untimed(cause, _) => Err(no_times(*cause)),
+            Self::Unread(error, _) | Self::Failed(error) => Err(Error::clone(error)),
             Self::Captured(_) => Err(Error::new(ErrorKind::Captured, "use an event")),
         }
     }

@@ -96,9 +96,9 @@ fn poll_native(node: &Arc<Node>, troubles: &mut Troubles) -> bool {
     if let Origin::Native(event) = &node.origin {
         match event.query() {
             Ok(false) => {}
-            Ok(true) => node.settle(Outcome::untimed(ErrorKind::NoQueue, None), None),
+            Ok(true) => node.settle(Outcome::Untimed(ErrorKind::NoQueue, None), None),
             Err(error) => {
-                node.settle(Outcome::Failed(error), None);
+                node.settle(Outcome::failed(error), None);
                 troubles.push_back(Trouble::Failed(Arc::clone(node)));
             }
         }
@@ -117,7 +117,7 @@ fn pass_on(mut troubles: Troubles) {
                     if let Some(error) = node.error_for_dependents() {
                         let queue = dependent.queue.upgrade();
                         let errors = queue.as_ref().map(|queue| &queue.errors);
-                        dependent.settle(Outcome::Failed(error), errors);
+                        dependent.settle(Outcome::failed(error), errors);
                         troubles.push_back(Trouble::Failed(dependent));
                     }
                 }
@@ -156,7 +156,7 @@ impl Link {
         if let Some((queue, position)) = self.place() {
             if let Err(error) = queue.flush_through(position) {
                 self.node
-                    .settle(Outcome::Failed(error), Some(&queue.errors));
+                    .settle(Outcome::failed(error), Some(&queue.errors));
                 troubles.push_back(Trouble::Failed(Arc::clone(&self.node)));
             }
             let index = position.index + READ_AHEAD;

@@ -78,7 +78,7 @@ impl Scheduler {
             Origin::host(),
         );
         match node.failed_dependency() {
-            Some(error) => node.settle(Outcome::Failed(error), Some(&self.state.errors)),
+            Some(error) => node.settle(Outcome::failed(error), Some(&self.state.errors)),
             None => self.hold(&node, request, work.map(keep).transpose()?),
         }
         Ok(Some(node))
@@ -125,7 +125,7 @@ impl Scheduler {
             if let Err(error) = catch_panic(RELEASE, || scheduler.release(&held, &request, work)) {
                 scheduler
                     .state
-                    .stop_holding(&held, Some(Outcome::Failed(error)));
+                    .stop_holding(&held, Some(Outcome::failed(error)));
             }
         };
         self.state

@@ -159,14 +159,20 @@ impl Writer {
     }
 
     /// A captured command can be followed only while its capture lasts.
-    fn join_capture(&mut self, link: &Link, marker: &Result<Marker>, is_here: bool) -> Result<()> {
+    fn join_capture(
+        &mut self,
+        link: &Link,
+        marker: &Result<Marker, Box<Error>>,
+        is_here: bool,
+    ) -> Result<()> {
         let lane = link.place().and_then(|(queue, at)| queue.lane(at.lane));
         let origin = lane.map(|lane| Arc::clone(&lane.stream));
         if !origin.map_or(Ok(false), |stream| stream.is_capturing())? {
             return Err(Error::new(ErrorKind::Captured, "wait for a dependency"));
         }
         if !is_here {
-            self.stream.wait_event(&*marker.clone()?)?;
+            self.stream
+                .wait_event(&*marker.clone().map_err(|error| *error)?)?;
             self.last = Last::Unmarked;
         }
         Ok(())
@@ -299,8 +305,10 @@ impl Writer {
     ) -> Arc<Node> {
         let outcome = match error.kind() {
             // In a capture this adds nothing to the graph. It names a point to fork from.
-            ErrorKind::Capturing => Outcome::Captured(self.record(EventOptions::UNTIMED)),
-            _ => Outcome::Failed(error),
+            ErrorKind::Capturing => {
+                Outcome::Captured(self.record(EventOptions::UNTIMED).map_err(Box::new))
+            }
+            _ => Outcome::failed(error),
         };
         // Settled first, so that no other thread takes a held command for one that is pending.
         if let Some(node) = request.held {

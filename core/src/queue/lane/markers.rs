@@ -17,6 +17,9 @@ const STALL_CHECK: Duration = Duration::from_millis(100);
 /// Shared, so that another stream can wait for it with no lock held, and the program can keep it.
 pub(in crate::queue) type Marker = Arc<dyn TimingEvent>;
 
+/// A marker's time, or why it has none.
+type Placed = Result<Placement, Box<Error>>;
+
 /// Idle events, by how they were made.
 #[derive(Default)]
 pub(in crate::queue) struct Pool([Vec<Marker>; 3]);
@@ -61,7 +64,7 @@ pub(super) struct MarkerReader {
     /// `None` once the queue has been dropped.
     pub(super) pool: Option<Pool>,
     /// The start of the oldest command, once that has been read.
-    pub(super) started: Option<Result<Placement>>,
+    pub(super) started: Option<Placed>,
     /// The latest time reported for anything that the next marker follows.
     pub(super) floor: Option<Placement>,
     /// The device may be lost, so a pending marker is queried at once.
@@ -108,7 +111,7 @@ impl MarkerReader {
     ) -> Option<Outcome> {
         let role = match markers.start {
             Start::Untimed(cause) => {
-                return self.confirm(&markers.last, Outcome::untimed(cause, self.floor));
+                return self.confirm(&markers.last, Outcome::Untimed(cause, self.floor));
             }
             Start::AtEnd => Role::START,
             Start::Own | Start::Shared => {
@@ -120,7 +123,7 @@ impl MarkerReader {
         };
         let end = match self.place(index, &markers.last, markers.enqueued, role)? {
             Ok(end) => end,
-            Err(error) => return self.confirm(&markers.last, Outcome::Untimed(error, self.floor)),
+            Err(error) => return self.confirm(&markers.last, Outcome::Unread(error, self.floor)),
         };
         Some(match self.started.take().unwrap_or(Ok(end)) {
             Ok(start) => {
@@ -128,7 +131,7 @@ impl MarkerReader {
                 let submit = submit.unwrap_or(end.time);
                 Outcome::Timed(Timing::new(submit, start, end, is_shared))
             }
-            Err(error) => Outcome::Untimed(error, Some(end)),
+            Err(error) => Outcome::Unread(error, Some(end)),
         })
     }
 
@@ -141,7 +144,7 @@ impl MarkerReader {
         }
     }
 
-    fn read_start(&mut self, index: u64, markers: &mut Markers) -> Option<Result<Placement>> {
+    fn read_start(&mut self, index: u64, markers: &mut Markers) -> Option<Placed> {
         let Some(first) = &markers.first else {
             let shared = self.events.raise(markers.enqueued);
             let lost = || {
@@ -150,7 +153,11 @@ impl MarkerReader {
                     "read the end of the command before",
                 )
             };
-            return Some(shared.filter(|_| self.previous.is_some()).ok_or_else(lost));
+            return Some(
+                shared
+                    .filter(|_| self.previous.is_some())
+                    .ok_or_else(|| Box::new(lost())),
+            );
         };
         let start = self.place(index, first, markers.enqueued, Role::START)?;
         self.pass_timed(markers.first.take());
@@ -163,7 +170,7 @@ impl MarkerReader {
         marker: &Marker,
         enqueued: Timestamp,
         role: Role,
-    ) -> Option<Result<Placement>> {
+    ) -> Option<Placed> {
         let subject = Subject {
             id: index,
             event: &**marker,
@@ -172,15 +179,17 @@ impl MarkerReader {
             role,
             after: self.awaited,
         };
-        let placed = match self.events.read(&self.clock, subject) {
-            Some(placed) => placed,
-            None => Err(self.check_stalled(marker).err()?),
+        let error = match self.events.read(&self.clock, subject) {
+            Some(Ok(placement)) => {
+                (self.floor, self.awaited, self.query_at) = (Some(placement), None, None);
+                self.was_placed = true;
+                return Some(Ok(placement));
+            }
+            Some(Err(error)) => error,
+            None => self.check_stalled(marker).err()?,
         };
-        self.was_placed = placed.is_ok();
-        if let Ok(placement) = placed {
-            (self.floor, self.awaited, self.query_at) = (Some(placement), None, None);
-        }
-        Some(placed)
+        self.was_placed = false;
+        Some(Err(Box::new(error)))
     }
 
     /// After a bad reading either of its two events may be at fault, so neither is read again.
@@ -193,7 +202,7 @@ impl MarkerReader {
     fn confirm(&mut self, marker: &Marker, outcome: Outcome) -> Option<Outcome> {
         match self.query(marker) {
             Ok(is_complete) => is_complete.then_some(outcome),
-            Err(error) => Some(Outcome::Failed(error)),
+            Err(error) => Some(Outcome::failed(error)),
         }
     }
 

@@ -110,7 +110,8 @@ impl<Q> Lane<Q> {
 
     /// The start of the command at `index`, if that is the one running.
     pub(super) fn start_of(&self, index: u64) -> Option<Result<Placement>> {
-        self.reader.started.clone().filter(|_| index == self.oldest)
+        let started = self.reader.started.clone().filter(|_| index == self.oldest);
+        Some(started?.map_err(|error| *error))
     }
 
     /// Moves the idle events that were made with `options` into `empty`.
@@ -185,7 +186,7 @@ impl<Q> Lane<Q> {
                             Progress::Pending
                         };
                     };
-                    let outcome = node.failed_dependency().map_or(outcome, Outcome::Failed);
+                    let outcome = node.failed_dependency().map_or(outcome, Outcome::failed);
                     node.settle(outcome, Some(errors));
                     if node.has_failed() {
                         troubles.push_back(Trouble::Failed(Arc::clone(node)));
@@ -246,7 +247,7 @@ impl<Q> Drop for Lane<Q> {
         for entry in self.entries.drain(..) {
             if let Entry::Command(node, _) = entry {
                 node.settle(
-                    Outcome::untimed(ErrorKind::Abandoned, self.reader.floor),
+                    Outcome::Untimed(ErrorKind::Abandoned, self.reader.floor),
                     None,
                 );
             }
