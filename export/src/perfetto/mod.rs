@@ -34,17 +34,19 @@ mod tracks;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 
-use gputick_core::Record;
 use gputick_core::backend::Process;
 use gputick_core::profiler::Value;
+use gputick_core::{Record, Timestamp};
 
 use self::dependencies::{Arrows, Dependencies};
 pub use self::dumps::TraceFolder;
 use self::proto::{Annotated, Declaration};
 use self::sequence::{Argument, Category, Event, Sequence};
 pub use self::setting::{RECORDER_VARIABLE, RecorderSetting};
+use self::subtrack::Slice;
 use self::tracks::Tracks;
 use crate::{Entry, Export};
 
@@ -66,6 +68,9 @@ pub struct TraceWriter<W> {
     sequence: Sequence,
     tracks: Tracks,
     dependencies: Dependencies,
+    batches: u64,
+    /// When the graph whose launch was drawn last was launched.
+    last_launch: Option<Timestamp>,
 }
 
 impl TraceWriter<File> {
@@ -103,6 +108,8 @@ impl<W: Write> TraceWriter<W> {
             tracks: Tracks::new(&mut sequence),
             sequence,
             dependencies: Dependencies::default(),
+            batches: 0,
+            last_launch: None,
         };
         trace.drain()?;
         Ok(trace)
@@ -120,12 +127,21 @@ impl<W: Write> TraceWriter<W> {
             .check("write a trace")
             .map_err(io::Error::other)?;
         let plan = self.dependencies.plan(batch, &mut self.sequence);
-        for work in batch {
-            let work = work.entry();
-            self.encode(&work, plan.get(&work.id));
-            if self.sequence.bytes.len() >= CHUNK {
-                self.drain()?;
-            }
+        self.batches += 1;
+        let mut placed = Vec::with_capacity(batch.len());
+        for (index, work) in batch.iter().map(Export::entry).enumerate() {
+            let (start, end, batch) = (work.timing.start, work.timing.end, self.batches);
+            let slice = Slice { start, end, batch };
+            let track = self.tracks.place(&work, slice, &mut self.sequence);
+            placed.push((slice.order(index), index, track));
+            self.encode_gaps(&work);
+            self.drain_if_full()?;
+        }
+        placed.sort_unstable();
+        for (_, index, track) in placed {
+            let work = batch[index].entry();
+            self.encode(&work, track, plan.get(&work.id));
+            self.drain_if_full()?;
         }
         self.drain()
     }
@@ -136,11 +152,14 @@ impl<W: Write> TraceWriter<W> {
     }
 
     /// Only a command has `arrows`.
-    fn encode(&mut self, work: &Entry<'_>, arrows: Option<&Arrows>) {
+    fn encode(&mut self, work: &Entry<'_>, track: u64, arrows: Option<&Arrows>) {
         let sequence = &mut self.sequence;
-        let track = self.tracks.place(work, sequence);
         let name = sequence.name(work.label);
-        let submission = work.queue_delay().map(|_| sequence.new_id());
+        // All of a replay has one launch, which is drawn to its outermost slice.
+        let launch = Some(work.timing.submit);
+        let is_drawn =
+            work.replay.is_some() && mem::replace(&mut self.last_launch, launch) == launch;
+        let submission = (work.queue_delay().is_some() && !is_drawn).then(|| sequence.new_id());
         if let Some(arrow) = submission {
             let thread = self.tracks.thread(work.thread, sequence);
             sequence
@@ -170,7 +189,10 @@ impl<W: Write> TraceWriter<W> {
         sequence
             .event(track, work.timing.end)
             .write(proto::TYPE_SLICE_END);
+    }
 
+    fn encode_gaps(&mut self, work: &Entry<'_>) {
+        let sequence = &mut self.sequence;
         if let Some((track, gaps)) = self.tracks.gaps(work, sequence) {
             let name = sequence.name("no proven work");
             for gap in gaps {
@@ -191,6 +213,13 @@ impl<W: Write> TraceWriter<W> {
         mark.argument(Argument::Id, Annotated::Uint(culprit.id.get()));
         mark.named(Category::Culprit, name)
             .write(proto::TYPE_INSTANT);
+    }
+
+    fn drain_if_full(&mut self) -> io::Result<()> {
+        if self.sequence.bytes.len() < CHUNK {
+            return Ok(());
+        }
+        self.drain()
     }
 
     fn drain(&mut self) -> io::Result<()> {

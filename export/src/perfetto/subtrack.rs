@@ -5,8 +5,10 @@
 //! on separate tracks of one name, which the UI draws as one. Each of those is a subtrack.
 //!
 //! Spans arrive as they end, so a parent comes after its children. It can take them in, unless one
-//! starts on the same nanosecond: that one's begin event would then open the outer bracket.
+//! starts on the same nanosecond and is in the file already: that one's begin event would then open
+//! the outer bracket. Within a batch, slices are written in their [order](Slice::order).
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use gputick_core::Timestamp;
@@ -15,6 +17,15 @@ use gputick_core::Timestamp;
 pub(super) struct Slice {
     pub(super) start: Timestamp,
     pub(super) end: Timestamp,
+    /// The number of the batch that it is written with.
+    pub(super) batch: u64,
+}
+
+impl Slice {
+    /// Where the slice at `index` of a batch is written: after all that it lies in.
+    pub(super) fn order(self, index: usize) -> impl Ord {
+        (self.start, Reverse(self.end), Reverse(index))
+    }
 }
 
 pub(super) struct Subtrack {
@@ -42,15 +53,16 @@ impl Subtrack {
         } else {
             let first = slices.partition_point(|old| old.end <= new.start);
             let last = slices.partition_point(|old| old.start <= new.end);
-            if first < last && (slices[first].start <= new.start || new.end < slices[last - 1].end)
-            {
+            // On the same nanosecond, a slice of an earlier batch begins first.
+            let begins_first = |old: &Slice| (old.start, old.batch) < (new.start, new.batch);
+            if first < last && (begins_first(&slices[first]) || new.end < slices[last - 1].end) {
                 return false;
             }
             slices.drain(first..last);
             slices.insert(first, new);
         }
         if slices.len() > self.memory + 1 {
-            slices[1].start = slices[0].start;
+            (slices[1].start, slices[1].batch) = (slices[0].start, slices[0].batch);
             slices.pop_front();
         }
         true
@@ -68,6 +80,7 @@ mod tests {
         Slice {
             start: Timestamp::from_nanos(start),
             end: Timestamp::from_nanos(end),
+            batch: 0,
         }
     }
 
@@ -104,10 +117,16 @@ mod tests {
         fn admitted_slices_keep_their_ends(
             offered in prop::collection::vec((0..40_u64, 0..8_u64), 1..60),
             memory in 1..8_usize,
+            batch_size in 1..20_u64,
         ) {
             let mut subtrack = Subtrack::new(0, memory);
-            let offered = offered.into_iter().map(|(start, length)| slice(start, start + length));
-            let admitted: Vec<_> = offered.filter(|&slice| subtrack.try_add(slice)).collect();
+            let offered = (0..).zip(offered).map(|(index, (start, length))| Slice {
+                batch: index / batch_size,
+                ..slice(start, start + length)
+            });
+            let mut admitted: Vec<_> = offered.filter(|&it| subtrack.try_add(it)).enumerate().collect();
+            admitted.sort_by_key(|&(index, slice)| (slice.batch, slice.order(index)));
+            let admitted: Vec<_> = admitted.into_iter().map(|(_, slice)| slice).collect();
             let ends: Vec<_> = admitted.iter().map(|slice| slice.end).collect();
             prop_assert_eq!(paired_ends(&admitted), ends);
             prop_assert!(subtrack.outermost.len() <= memory + 1);

@@ -90,11 +90,7 @@ impl Tracks {
     }
 
     /// Finds a track on which `work` will show rightly.
-    pub(super) fn place(&mut self, work: &Entry<'_>, sequence: &mut Sequence) -> u64 {
-        let slice = Slice {
-            start: work.timing.start,
-            end: work.timing.end,
-        };
+    pub(super) fn place(&mut self, work: &Entry<'_>, slice: Slice, sequence: &mut Sequence) -> u64 {
         let device = self.device(work.device, sequence);
         if let Some(stream) = device.streams.get_mut(work.track)
             && let Some(uuid) = stream

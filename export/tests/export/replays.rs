@@ -114,3 +114,34 @@ fn a_trace_shows_a_twins_parallel_branches_with_their_net_durations() {
                 .any(|it| it["late"] == 1 && it["net"] != it["dur"])
     );
 }
+
+#[test]
+#[ignore = "needs GPUTICK_TRACE_QUERY"]
+fn a_twins_spans_nest_though_they_share_stamps_and_each_replay_has_one_launch() {
+    let rig = Rig::new(Config::cuda());
+    let graphs = rig.stream.graphs().unwrap();
+    graphs.begin_capture().unwrap();
+    for _ in 0..3 {
+        let _layer = rig.track.span("layer");
+        rig.span("attention", 20_000);
+        rig.span("mlp", 30_000);
+    }
+    let graph = graphs.end_capture().unwrap();
+    let mut twin = rig.track.twin("step", &*graph, Detail::Nodes).unwrap();
+    (0..2).for_each(|_| assert!(twin.launch().unwrap()));
+
+    let trace = trace_of([&*rig.records()]);
+    let sql = "select slice.depth as depth, count(*) as count from slice
+               left join slice parent on parent.id = slice.parent_id
+               where slice.category = 'gpu' and extract_arg(slice.arg_set_id, 'debug.parent')
+                     is extract_arg(parent.arg_set_id, 'debug.id')
+               group by 1 order by 1";
+    let counts = [(0, 2), (1, 6), (2, 12), (3, 12)];
+    let expected = counts.map(|(depth, count)| json!({"depth": depth, "count": count}));
+    assert_eq!(query(&trace, sql), expected);
+    let sql = "select name from slice where category = 'submit'";
+    assert_eq!(
+        query(&trace, sql),
+        [(); 2].map(|()| json!({"name": "step"}))
+    );
+}
