@@ -44,8 +44,6 @@ make_sdk() {
     ln -sfn lib "$sdk/lib64"
     for name in libcuda.so{,.1}; do ln -sf ../../debug/libgputick_simulated_cuda.so "$sdk/lib/$name"; done
     for name in libamdhip64.so{,.5}; do ln -sf ../../debug/libgputick_simulated_hip.so "$sdk/lib/$name"; done
-    # These stand in front of an installed comgr, which the HIP backend would otherwise load.
-    for name in libamd_comgr.so.{2,3}; do ln -sf libamdhip64.so "$sdk/lib/$name"; done
     touch "$sdk/include/hip/hip_runtime_api.h"
     # An installed hipconfig would be believed before HIP_PATH.
     ln -sf "$(type -P false)" "$sdk/bin/hipconfig"

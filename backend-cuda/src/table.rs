@@ -28,7 +28,6 @@ gputick_driver::table! {
         exchange_capture_mode = cuThreadExchangeStreamCaptureMode;
 
         device_count = cuDeviceGetCount;
-        device_get = cuDeviceGet;
         device_name = cuDeviceGetName;
         device_pci_address = cuDeviceGetPCIBusId;
         device_attribute = cuDeviceGetAttribute;

@@ -2,13 +2,14 @@
 
 use std::ffi::{CStr, c_int, c_uint};
 use std::ptr;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use gputick_core::backend::Quirks;
+use gputick_core::backend::{ProcessLocal, Quirks};
 use gputick_core::{Error, ErrorKind, EventOptions, Result};
 use gputick_driver::{
     Calls, Description, GpuContext, GpuDevice, GpuEvent, GraphVendor, Library, Owner, RawContext,
-    RawEvent, RawStream, Startup, Status, Vendor, output, relaxed,
+    RawEvent, RawStream, Status, Vendor, output, relaxed, start_once,
 };
 
 use crate::table::{OwnCalls, Table};
@@ -32,9 +33,9 @@ pub(crate) struct Cuda {
 impl Cuda {
     /// Starts the driver, which touches no GPU. Every way into this backend passes here first.
     pub(crate) fn get(operation: &'static str) -> Result<&'static Self> {
-        static CUDA: Startup<Cuda> = Startup::new();
+        static CUDA: OnceLock<ProcessLocal<Cuda>> = OnceLock::new();
 
-        CUDA.get(operation, || {
+        start_once(&CUDA, operation, || {
             // SAFETY: NVIDIA's library starts nothing until it is called.
             let library = unsafe { Library::find("libcuda", &["libcuda.so.1".into()]) }?;
             let mut cuda = Self {
@@ -70,7 +71,6 @@ impl Cuda {
             cuda.own().cuCtxPushCurrent_v2(raw).check(cuda, ATTACH)?;
             let device = output(cuda, ATTACH, |out| cuda.own().cuCtxGetDevice(out));
             cuda.leave(0);
-            // A device's handle is its ordinal.
             GpuContext::borrow(GpuDevice::new(cuda, device?)?, raw, owner)
         }
     }

@@ -3,49 +3,40 @@ use std::ptr;
 use std::sync::LazyLock;
 
 use gputick_core::{Error, ErrorKind, Result};
-use gputick_driver::text;
+use gputick_driver::{Library, text};
 use parking_lot::Mutex;
-
-use crate::companion::{functions, runtime_path};
 
 const OPERATION: &str = "compile a module";
 const HIPRTC_ERROR_COMPILATION: c_int = 6;
 
 type Program = *mut c_void;
-type Strings = *const *const c_char;
+type Text = *const c_char;
+type Create =
+    unsafe extern "C" fn(*mut Program, Text, Text, c_int, *const Text, *const Text) -> c_int;
+type Compile = unsafe extern "C" fn(Program, c_int, *const Text) -> c_int;
+type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
+type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
 
-functions!(Hiprtc {
-    hiprtcCreateProgram: fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings);
-    hiprtcCompileProgram: fn(Program, c_int, Strings);
-    hiprtcGetProgramLogSize: fn(Program, *mut usize);
-    hiprtcGetProgramLog: fn(Program, *mut c_char);
-    hiprtcGetCodeSize: fn(Program, *mut usize);
-    hiprtcGetCode: fn(Program, *mut c_char);
-    hiprtcDestroyProgram: fn(*mut Program);
-});
-
-/// Up to ROCm 5 hiprtc is part of the runtime; since then it is a library of the same version.
-static HIPRTC: LazyLock<Option<Hiprtc>> = LazyLock::new(|| {
-    let runtime = runtime_path()?.file_name()?.to_str()?;
-    Hiprtc::find([runtime.to_owned(), runtime.replace("amdhip64", "hiprtc")])
-});
-
-/// ROCm 5.2 fails or crashes when two threads compile at once.
-static COMPILING: Mutex<()> = Mutex::new(());
+/// Locked because ROCm 5.2 fails or crashes when two threads compile at once.
+static HIPRTC: LazyLock<Mutex<Option<Library>>> =
+    LazyLock::new(|| crate::libraries::compiler().into());
 
 /// Compiles HIP C++ into a code object, for the current device unless `options` name an architecture.
 /// ROCm 5.2 crashes on one that it does not know.
 pub(crate) fn compile(source: &CStr, options: &[&CStr]) -> Result<Vec<u8>> {
     let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-    let rtc = HIPRTC.as_ref().ok_or_else(|| {
+    let locked = HIPRTC.lock();
+    let rtc = locked.as_ref().ok_or_else(|| {
         Error::new(ErrorKind::Unsupported, OPERATION).with_detail("ROCm's hiprtc is not installed")
     })?;
     let (mut program, name, none) = (ptr::null_mut(), c"module.hip".as_ptr(), ptr::null());
-    let _alone = COMPILING.lock();
-    // SAFETY: the strings end in NUL, the program is used only between its creation and its
-    // destruction, each buffer is as long as hiprtc asks, and no other compile of ours is running.
+    // SAFETY: the signatures are the header's, the strings end in NUL, the program is used only
+    // between its creation and its destruction, and each buffer is as long as hiprtc asks.
     unsafe {
-        check((rtc.hiprtcCreateProgram)(
+        let create: Create = rtc.function("hiprtcCreateProgram")?;
+        let compile: Compile = rtc.function("hiprtcCompileProgram")?;
+        let destroy: Destroy = rtc.function("hiprtcDestroyProgram")?;
+        check(create(
             &raw mut program,
             source.as_ptr(),
             name,
@@ -53,25 +44,26 @@ pub(crate) fn compile(source: &CStr, options: &[&CStr]) -> Result<Vec<u8>> {
             none,
             none,
         ))?;
-        let read = |size: unsafe extern "C" fn(_, _) -> _,
-                    fill: unsafe extern "C" fn(_, _) -> _| {
+        let read = |getter: &str| {
+            let size: Get<usize> = rtc.function(&format!("{getter}Size"))?;
             let mut length = 0;
             check(size(program, &raw mut length))?;
-            let mut bytes = vec![0_u8; length + 1];
-            check(fill(program, bytes.as_mut_ptr().cast::<c_char>()))?;
+            let mut bytes = vec![0; length + 1];
+            check(rtc.function::<Get<u8>>(getter)?(
+                program,
+                bytes.as_mut_ptr(),
+            ))?;
             bytes.pop();
             Ok(bytes)
         };
-        let compiled =
-            (rtc.hiprtcCompileProgram)(program, options.len() as c_int, options.as_ptr());
-        let code = match check(compiled) {
-            Ok(()) => read(rtc.hiprtcGetCodeSize, rtc.hiprtcGetCode),
-            Err(error) => match read(rtc.hiprtcGetProgramLogSize, rtc.hiprtcGetProgramLog) {
+        let code = match check(compile(program, options.len() as c_int, options.as_ptr())) {
+            Ok(()) => read("hiprtcGetCode"),
+            Err(error) => match read("hiprtcGetProgramLog") {
                 Ok(log) => Err(error.with_detail(text(&log).trim())),
                 Err(_) => Err(error),
             },
         };
-        (rtc.hiprtcDestroyProgram)(&raw mut program);
+        destroy(&raw mut program);
         code
     }
 }
@@ -97,25 +89,18 @@ mod tests {
     #[test]
     #[ignore = "needs ROCm"]
     fn the_kernels_compile_for_gfx90a_with_the_parameters_that_they_are_given() {
-        let code = compile(
-            &CString::new(include_str!("abilities.hip")).unwrap(),
-            GFX90A,
-        )
-        .unwrap();
-        let signatures = metadata::signatures(&code).unwrap();
-        let sizes =
-            ["gputick_spin", "gputick_gate", "gputick_flush"].map(|name| &*signatures[name]);
-        assert_eq!(sizes, [&[8][..], &[8, 8, 8], &[8]]);
-        gputick_driver::ModuleImage::new(&code).unwrap();
-    }
-
-    #[test]
-    #[ignore = "needs ROCm"]
-    fn so_do_the_stamp_kernels() {
-        let code = compile(&CString::new(include_str!("stamps.hip")).unwrap(), GFX90A).unwrap();
-        let signatures = metadata::signatures(&code).unwrap();
-        assert_eq!(signatures["gputick_stamp"], [8; 6]);
-        assert_eq!(signatures["gputick_read_clock"], [8]);
+        let sizes = |source: &str| {
+            let code = compile(&CString::new(source).unwrap(), GFX90A).unwrap();
+            gputick_driver::ModuleImage::new(&code).unwrap();
+            let signatures = metadata::signatures(&code).unwrap();
+            signatures.into_values().collect::<Vec<_>>()
+        };
+        // By name: flush, gate and spin; then the clock's reader and the stamp.
+        assert_eq!(
+            sizes(include_str!("abilities.hip")),
+            [&[8][..], &[8; 3], &[8]]
+        );
+        assert_eq!(sizes(include_str!("stamps.hip")), [&[8][..], &[8; 6]]);
     }
 
     #[test]

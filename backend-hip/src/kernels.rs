@@ -34,7 +34,7 @@ unsafe impl ModuleVendor for Hip {
     unsafe fn kernel_names(&self, _: &GpuContext, module: &LoadedModule) -> Result<Vec<String>> {
         let signatures = metadata::signatures(module.image.with_nul()).ok_or_else(|| {
             Error::new(ErrorKind::Unsupported, "list a module's kernels")
-                .with_detail("that takes ROCm's comgr, and a single code object")
+                .with_detail("that takes a single code object, not a bundle")
         })?;
         Ok(signatures.into_keys().collect())
     }

@@ -30,14 +30,14 @@
 //! | Unloading a module does not wait for its kernels | Nothing: keep a [`Kernel`] until its launches end |
 //! | ROCm 5.2's hiprtc crashes when two threads compile at once, as seen with no GPU | Compiles one module at a time; the program's own hiprtc calls must not overlap those |
 //! | ROCm 6.3's hiprtc needs developers' files to find the architecture itself | Names the architecture |
-//! | The runtime cannot list a module's kernels or parameters | Asks ROCm's code object manager |
+//! | The runtime cannot list a module's kernels or parameters | Reads them from the code object |
 //! | Before 6.2, destroying a graph's executable does not let its replays finish | Times work in graphs only from 6.2 |
 //! | A forked child, or a process that is exiting, cannot use the runtime | Fails without calling it |
 
-mod companion;
 mod compile;
 mod graph;
 mod kernels;
+mod libraries;
 mod metadata;
 mod streams;
 mod table;

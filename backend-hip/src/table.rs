@@ -29,7 +29,6 @@ gputick_driver::table! {
         exchange_capture_mode = hipThreadExchangeStreamCaptureMode;
 
         device_count = hipGetDeviceCount;
-        device_get = hipDeviceGet;
         device_name = hipDeviceGetName;
         device_pci_address = hipDeviceGetPCIBusId;
         device_attribute = hipDeviceGetAttribute;

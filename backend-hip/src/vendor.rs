@@ -1,18 +1,19 @@
 //! What HIP does its own way.
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use gputick_core::backend::Quirks;
+use gputick_core::backend::{ProcessLocal, Quirks};
 use gputick_core::{ErrorKind, EventOptions, Result};
 use gputick_driver::{
     Calls, Description, GpuContext, GpuDevice, GpuEvent, GpuStream, GraphVendor, RawContext,
-    RawEvent, RawStream, Startup, Status, Vendor, output, relaxed,
+    RawEvent, RawStream, Status, Vendor, output, relaxed, start_once,
 };
 use parking_lot::Mutex;
 
-use crate::companion;
 use crate::graph::KernelNames;
+use crate::libraries;
 use crate::table::{OwnCalls, Table};
 
 // Attributes are asked for one by one, since `hipDeviceProp_t` changed its layout in ROCm 6.
@@ -20,7 +21,8 @@ const L2_CACHE_SIZE: c_int = 19;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 23;
 const COMPUTE_CAPABILITY_MINOR: c_int = 61;
 const WALL_CLOCK_KILOHERTZ: c_int = 10_017;
-const EVENT_DISABLE_SYSTEM_FENCE: c_uint = 0x2000_0000;
+/// `hipEventDisableSystemFence`
+const UNFENCED: c_uint = 0x2000_0000;
 
 /// The slowest timestamp counter of AMD's GPUs runs at 25 MHz.
 const TICK: Duration = Duration::from_nanos(40);
@@ -44,10 +46,10 @@ pub(crate) struct Hip {
 impl Hip {
     /// Starts the runtime. Every way into this backend passes here first.
     pub(crate) fn get(operation: &'static str) -> Result<&'static Self> {
-        static HIP: Startup<Hip> = Startup::new();
+        static HIP: OnceLock<ProcessLocal<Hip>> = OnceLock::new();
 
-        HIP.get(operation, || {
-            let library = companion::runtime()?;
+        start_once(&HIP, operation, || {
+            let library = libraries::runtime()?;
             // SAFETY: the signatures are the header's, and the outputs are valid.
             let mut hip = unsafe {
                 let mut hip = Self {
@@ -139,14 +141,13 @@ unsafe impl Vendor for Hip {
     }
 
     fn ticks_per_second(&self, device: &GpuDevice) -> Result<u64> {
-        Ok(
-            match GpuDevice::attribute(self, device.as_raw(), WALL_CLOCK_KILOHERTZ) {
-                Ok(kilohertz @ 1..) => kilohertz as u64 * 1_000,
-                // ROCm 5.2 cannot be asked. Up to gfx90a the rate is 25 MHz (on gfx900, 27).
-                _ if device.description().generation < (9, 4) => 25_000_000,
-                _ => 100_000_000,
-            },
-        )
+        let told = GpuDevice::attribute(self, device.as_raw(), WALL_CLOCK_KILOHERTZ);
+        Ok(match told {
+            Ok(kilohertz @ 1..) => kilohertz as u64 * 1_000,
+            // ROCm 5.2 cannot be asked. Up to gfx90a the rate is 25 MHz (on gfx900, 27).
+            _ if device.description().generation < (9, 4) => 25_000_000,
+            _ => 100_000_000,
+        })
     }
 
     fn open(&self, _: &GpuDevice) -> Result<RawContext> {
@@ -193,11 +194,8 @@ unsafe impl Vendor for Hip {
                 calls.event_create(out, flags)
             })
         };
-        match create(if options.fence {
-            0
-        } else {
-            EVENT_DISABLE_SYSTEM_FENCE
-        }) {
+        let flags = if options.fence { 0 } else { UNFENCED };
+        match create(flags) {
             // ROCm 5.2 rejects the flag.
             Err(error) if error.kind() == ErrorKind::InvalidArgument => create(0),
             created => created,

@@ -42,7 +42,7 @@ impl GpuStream {
     pub fn gate(&self, limit: Duration) -> Result<Box<dyn Gate>> {
         let abilities = Abilities::of(self.context(), "gate a stream")?;
         let gate = abilities.gates.take()?;
-        let words = [gate.device_address(), gate.ticket(), abilities.ticks(limit)];
+        let words = [gate.device_address(), gate.ticket, abilities.ticks(limit)];
         // SAFETY: the kernel touches only the gate's slot, which is mapped while the context lives.
         unsafe { self.launch_with_words(abilities.gate, ONE_THREAD, words) }?;
         Ok(Box::new(gate))

@@ -50,7 +50,6 @@ crate::calls! {
         exchange_capture_mode(mode: *mut c_int);
 
         device_count(count: *mut c_int);
-        device_get(device: *mut c_int, ordinal: c_int);
         device_name(name: *mut c_char, capacity: c_int, device: c_int);
         device_pci_address(address: *mut c_char, capacity: c_int, device: c_int);
         device_attribute(value: *mut c_int, attribute: c_int, device: c_int);

@@ -22,7 +22,6 @@ pub struct Description {
 #[derive(Clone, Debug)]
 pub struct GpuDevice {
     vendor: &'static dyn Vendor,
-    raw: c_int,
     info: DeviceInfo,
     description: Description,
     process: Process,
@@ -61,20 +60,16 @@ impl GpuDevice {
     /// The device with that ordinal.
     pub fn new(vendor: &'static dyn Vendor, ordinal: c_int) -> Result<Self> {
         let calls = vendor.calls();
-        // SAFETY: the output is valid.
-        let raw = output(vendor, DESCRIBE, |out| unsafe {
-            calls.device_get(out, ordinal)
-        })?;
         let (mut name, mut address) = ([0_u8; 256], [0_u8; 32]);
         // SAFETY: each buffer is longer than the call is told.
         let has_address = unsafe {
             calls
-                .device_name(name.as_mut_ptr().cast(), 255, raw)
+                .device_name(name.as_mut_ptr().cast(), 255, ordinal)
                 .check(vendor, DESCRIBE)?;
-            let status = calls.device_pci_address(address.as_mut_ptr().cast(), 31, raw);
+            let status = calls.device_pci_address(address.as_mut_ptr().cast(), 31, ordinal);
             status.check(vendor, DESCRIBE).is_ok()
         };
-        let description = vendor.describe(raw)?;
+        let description = vendor.describe(ordinal)?;
         let dotted = |(major, minor)| Some(format!("{major}.{minor}"));
         let info = DeviceInfo {
             backend: vendor.backend(),
@@ -87,7 +82,6 @@ impl GpuDevice {
         };
         Ok(Self {
             vendor,
-            raw,
             info,
             description,
             process: Process::current(),
@@ -112,9 +106,9 @@ impl GpuDevice {
         &self.description
     }
 
-    /// The driver's handle.
+    /// The driver's handle, which on both is the ordinal.
     pub fn as_raw(&self) -> c_int {
-        self.raw
+        self.info.ordinal as c_int
     }
 
     pub(crate) fn vendor(&self) -> &'static dyn Vendor {

@@ -28,7 +28,7 @@ impl GpuEvent {
     /// Borrows an event that the program has recorded, and made as `options` say.
     ///
     /// # Safety
-    /// `raw` is an event of `context`, and lives as long as `owner`, or else as the result.
+    /// `raw` is an event of `context`, and lives as long as `owner`.
     pub unsafe fn borrow(
         context: &GpuContext,
         raw: RawEvent,
@@ -85,15 +85,16 @@ impl GpuEvent {
     /// The driver's answer to the event's time since itself. That tells its state, and unlike a
     /// query breaks no capture.
     pub fn status_by_elapsed_time(&self) -> Status {
-        let (vendor, mut millis) = (self.context.vendor(), 0.0);
-        // SAFETY: the event is live, and the output is valid.
-        let status = unsafe {
-            vendor
-                .calls()
-                .event_elapsed(&raw mut millis, self.raw, self.raw)
-        };
-        vendor.clear_last_error(status);
+        let (status, _) = self.millis_since(self);
+        self.context.vendor().clear_last_error(status);
         status
+    }
+
+    fn millis_since(&self, earlier: &Self) -> (Status, f32) {
+        let (calls, mut millis) = (self.context.vendor().calls(), 0.0);
+        // SAFETY: both events are live, and the output is valid.
+        let status = unsafe { calls.event_elapsed(&raw mut millis, earlier.raw, self.raw) };
+        (status, millis)
     }
 
     pub fn query(&self) -> Result<bool> {
@@ -120,14 +121,8 @@ impl GpuEvent {
         if self.is_captured() || earlier.is_captured() {
             return Err(Error::new(ErrorKind::Capturing, OPERATION));
         }
-        let (vendor, mut millis) = (self.context.vendor(), 0.0);
-        // SAFETY: both events are live, and the output is valid.
-        unsafe {
-            vendor
-                .calls()
-                .event_elapsed(&raw mut millis, earlier.raw, self.raw)
-        }
-        .check(vendor, OPERATION)?;
+        let (status, millis) = self.millis_since(earlier);
+        status.check(self.context.vendor(), OPERATION)?;
         Elapsed::from_millis(millis)
     }
 

@@ -47,16 +47,12 @@ impl GatePool {
 pub(crate) struct PooledGate {
     pool: &'static GatePool,
     slot: usize,
-    ticket: u64,
+    pub(crate) ticket: u64,
 }
 
 impl PooledGate {
     pub(crate) fn device_address(&self) -> u64 {
         self.pool.memory.device_address() + (2 * self.slot * size_of::<AtomicU64>()) as u64
-    }
-
-    pub(crate) fn ticket(&self) -> u64 {
-        self.ticket
     }
 
     /// The slot's two words, except in a forked child.

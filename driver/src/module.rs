@@ -103,8 +103,8 @@ impl Module {
     /// The names of the module's kernels, sorted.
     ///
     /// # Errors
-    /// [`Unsupported`](ErrorKind::Unsupported) before CUDA 12.4, and on HIP for a bundle or without
-    /// ROCm's comgr; or a driver error.
+    /// [`Unsupported`](ErrorKind::Unsupported) before CUDA 12.4, and on HIP for a bundle; or a
+    /// driver error.
     pub fn kernel_names(&self) -> Result<Vec<String>> {
         let Inner { loaded, context } = &*self.0;
         // SAFETY: the module is loaded in that context.
@@ -217,19 +217,13 @@ fn function(
     let Ok(name) = CString::new(name) else {
         return Ok(None);
     };
-    // SAFETY: the module is loaded, the name ends in NUL, and the output is valid.
-    match context.create(FIND, |calls, out| unsafe {
-        calls.module_function(out, module.raw, name.as_ptr())
-    }) {
-        Err(error)
-            if error
-                .vendor()
-                .is_some_and(|it| it.code == Status::NOT_FOUND.0) =>
-        {
-            Ok(None)
-        }
-        found => found.map(Some),
-    }
+    let mut status = Status::SUCCESS;
+    let found = context.create(FIND, |calls, out| {
+        // SAFETY: the module is loaded, the name ends in NUL, and the output is valid.
+        status = unsafe { calls.module_function(out, module.raw, name.as_ptr()) };
+        status
+    });
+    (status != Status::NOT_FOUND).then_some(found).transpose()
 }
 
 fn not_found(name: &str, names: Option<Vec<String>>) -> Error {

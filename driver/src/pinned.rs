@@ -4,6 +4,7 @@
 //! with its context, which a program can destroy or reset while we still hold a reference.
 
 use std::ffi::c_uint;
+use std::mem::ManuallyDrop;
 use std::slice;
 use std::sync::atomic::AtomicU64;
 
@@ -11,15 +12,15 @@ use gputick_core::backend::Process;
 use gputick_core::{Error, ErrorKind, Result};
 use memmap2::{MmapMut, MmapRaw};
 
-use crate::GpuContext;
 use crate::memory::check_not_empty;
+use crate::{Calls, GpuContext};
 
 const PIN: &str = "pin host memory";
 const MAPPED: c_uint = 2;
 
 /// Zeroed pages that are registered with a context. Unless they are unpinned, they stay for good.
 #[derive(Debug)]
-pub(crate) struct Pinned(std::mem::ManuallyDrop<MmapRaw>);
+pub(crate) struct Pinned(ManuallyDrop<MmapRaw>);
 
 impl Pinned {
     pub(crate) fn new(context: &GpuContext, bytes: usize) -> Result<Self> {
@@ -32,7 +33,7 @@ impl Pinned {
             context.run(PIN, |calls| unsafe {
                 calls.host_register(pages.as_mut_ptr().cast(), bytes, MAPPED)
             })?;
-            Ok(Self(std::mem::ManuallyDrop::new(pages)))
+            Ok(Self(ManuallyDrop::new(pages)))
         });
         pinned.map_err(|error| error.with_detail(format!("{bytes} bytes")))
     }
@@ -52,13 +53,9 @@ impl Pinned {
     pub(crate) unsafe fn unpin(&mut self, context: &GpuContext) {
         // SAFETY: the caller's promise is the same.
         unsafe {
-            if context
-                .run("unpin host memory", |calls| {
-                    calls.host_unregister(self.start())
-                })
-                .is_ok()
-            {
-                std::mem::ManuallyDrop::drop(&mut self.0);
+            let unregister = |calls: &Calls| calls.host_unregister(self.start());
+            if context.run("unpin host memory", unregister).is_ok() {
+                ManuallyDrop::drop(&mut self.0);
             }
         }
     }
@@ -68,7 +65,7 @@ impl Pinned {
 ///
 /// They stay valid for the life of the process, even if their context is destroyed.
 #[derive(Debug)]
-pub struct MappedWords {
+pub(crate) struct MappedWords {
     pages: Pinned,
     device_address: u64,
     process: Process,
@@ -77,10 +74,7 @@ pub struct MappedWords {
 impl MappedWords {
     /// Maps `count` zeroed words into `context`. They are never freed, since that would wait for
     /// the device.
-    ///
-    /// # Errors
-    /// For no words, or more than can be pinned.
-    pub fn for_good(context: &GpuContext, count: usize) -> Result<Self> {
+    pub(crate) fn for_good(context: &GpuContext, count: usize) -> Result<Self> {
         let pages = Pinned::new(context, count.saturating_mul(size_of::<AtomicU64>()))?;
         // SAFETY: the pages are mapped, and the output is valid.
         let device_address = context.create(PIN, |calls, out| unsafe {
@@ -93,11 +87,8 @@ impl MappedWords {
         })
     }
 
-    /// The words. This makes no driver call.
-    ///
-    /// # Errors
-    /// [`Forked`](ErrorKind::Forked) in a child, which either lacks the pages or shares them.
-    pub fn words(&self) -> Result<&[AtomicU64]> {
+    /// The words. This makes no driver call. A forked child either lacks them or shares them.
+    pub(crate) fn words(&self) -> Result<&[AtomicU64]> {
         self.process.check("read mapped memory")?;
         let count = self.pages.len() / size_of::<AtomicU64>();
         // SAFETY: the pages are that long, aligned and initialized, and are never unpinned.
@@ -105,7 +96,7 @@ impl MappedWords {
     }
 
     /// The address of the first word, to hand to a kernel.
-    pub fn device_address(&self) -> u64 {
+    pub(crate) fn device_address(&self) -> u64 {
         self.device_address
     }
 }

@@ -49,7 +49,7 @@ impl GpuStream {
     /// Borrows a stream of the program's, or a default stream.
     ///
     /// # Safety
-    /// `raw` is a stream that lives as long as `owner`, or else as the result and its clones.
+    /// `raw` is a stream that lives as long as `owner`.
     ///
     /// # Errors
     /// [`WrongContext`](ErrorKind::WrongContext) if it is not `context`'s, or a driver error.

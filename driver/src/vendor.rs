@@ -2,7 +2,7 @@ use std::ffi::c_int;
 use std::fmt::Debug;
 use std::sync::OnceLock;
 
-use gputick_core::backend::Process;
+use gputick_core::backend::ProcessLocal;
 use gputick_core::{EventOptions, Result};
 
 use crate::{
@@ -106,28 +106,19 @@ pub unsafe trait Vendor: ModuleVendor + Debug + Send + Sync + 'static {
     }
 }
 
-/// A backend's driver, which starts on first use. A backend keeps one in a `static`.
-#[derive(Debug, Default)]
-pub struct Startup<V>(OnceLock<(V, Process)>);
-
-impl<V> Startup<V> {
-    /// A driver that has not started.
-    pub const fn new() -> Self {
-        Self(OnceLock::new())
+/// The driver in a backend's `slot`, which `start` starts unless it has. A failure is not remembered,
+/// since the program may yet load the library itself. Threads that race may each call `start`.
+///
+/// # Errors
+/// Those of `start`, or [`Forked`](gputick_core::ErrorKind::Forked) if a parent process started it.
+pub fn start_once<V>(
+    slot: &'static OnceLock<ProcessLocal<V>>,
+    operation: &'static str,
+    start: impl FnOnce() -> Result<V>,
+) -> Result<&'static V> {
+    if let Some(started) = slot.get() {
+        return started.get(operation);
     }
-
-    /// The driver, which `start` starts unless it has. A failure is not remembered, since the
-    /// program may yet load the library itself. Threads that race may each call `start`.
-    ///
-    /// # Errors
-    /// Those of `start`, or [`Forked`](gputick_core::ErrorKind::Forked) if a parent process started it.
-    pub fn get(&self, operation: &'static str, start: impl FnOnce() -> Result<V>) -> Result<&V> {
-        let (vendor, process) = if let Some(started) = self.0.get() {
-            started
-        } else {
-            let started = (start()?, Process::current());
-            self.0.get_or_init(|| started)
-        };
-        process.check(operation).map(|()| vendor)
-    }
+    let started = ProcessLocal::new(start()?);
+    slot.get_or_init(|| started).get(operation)
 }

@@ -27,7 +27,6 @@ exports! {
         Age::Early => 10_000_000,
     });
     hipGetDeviceCount(out: Out<c_int>) => put(out, machine.device_count()?);
-    hipDeviceGet(out: Out<c_int>, ordinal: c_int) => put(out, machine.device(ordinal)? as c_int);
     hipGetDevice(out: Out<c_int>) => put(out, thread::DEVICE.get());
     hipSetDevice(device: c_int) => machine.device(device).map(|_| thread::DEVICE.set(device));
     hipDeviceGetAttribute(out: Out<c_int>, which: c_int, device: c_int) => put(out, attribute(which, device)?);
