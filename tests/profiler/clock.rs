@@ -71,41 +71,6 @@ fn a_million_spans_hold_through_changing_drift_and_paused_probes() {
 }
 
 #[test]
-fn an_endless_run_of_shared_boundaries_follows_the_host_clock() {
-    for drift_ppm in [-100.0, 3.8, 100.0] {
-        let rig = Rig::new(Config {
-            drift_ppm,
-            ..Config::cuda()
-        });
-        let mut truths = VecDeque::new();
-        let mut span = rig.track.span("work");
-        let mut start = rig.last_marker();
-        let mut last = None;
-        for _ in 0..1_000 {
-            for _ in 0..100 {
-                rig.stream.launch(50 * US).unwrap();
-                span = span.next("work");
-                let end = rig.last_marker();
-                truths.push_back(Truth { start, end });
-                start = end;
-            }
-            rig.sim.advance_to(start - 500 * US);
-            for record in rig.profiler.collect() {
-                truths
-                    .pop_front()
-                    .unwrap()
-                    .assert_matches(&record.timing, 2 * TICK);
-                last = Some(record.timing);
-            }
-        }
-        assert!(
-            last.unwrap().uncertainty < 6 * US,
-            "{drift_ppm} ppm: {last:?}"
-        );
-    }
-}
-
-#[test]
 fn a_span_after_a_silent_day_is_placed_afresh() {
     let rig = Rig::new(Config::cuda());
     rig.time(10 * US);

@@ -121,14 +121,22 @@ fn spans_that_run_while_nobody_looks_keep_true_bounds_across_a_step() {
 }
 
 #[test]
-fn an_endless_run_of_shared_boundaries_follows_a_slewed_host() {
-    let rig = Rig::new(Config::cuda());
+fn an_endless_run_of_shared_boundaries_follows_the_host_slewed_or_not() {
+    for drift_ppm in [-100.0, 3.8, 100.0] {
+        run_shared_boundaries(&Rig::new(Config {
+            drift_ppm,
+            ..Config::cuda()
+        }));
+    }
+}
+
+fn run_shared_boundaries(rig: &Rig) {
     let (mut truths, mut last) = (VecDeque::new(), None);
     let mut span = rig.track.span("work");
     let mut start = rig.last_marker();
-    for ppm in SLEWS {
+    for (ppm, batches) in [(0.0, 1_000)].into_iter().chain(SLEWS.map(|ppm| (ppm, 30))) {
         rig.sim.slew_host(ppm);
-        for _ in 0..100 {
+        for _ in 0..batches {
             for _ in 0..100 {
                 rig.stream.launch(50 * US).unwrap();
                 span = span.next("work");
@@ -140,7 +148,7 @@ fn an_endless_run_of_shared_boundaries_follows_a_slewed_host() {
             for timing in rig.profiler.collect().iter().map(|record| record.timing) {
                 let truth = truths.pop_front().unwrap();
                 truth.assert_bounds(&timing);
-                assert!(duration_error(&rig, truth, &timing) <= 2 * TICK);
+                assert!(duration_error(rig, truth, &timing) <= 66 * NS);
                 last = Some(timing);
             }
         }
@@ -213,4 +221,20 @@ fn a_span_across_a_jump_of_the_event_times_is_within_its_bound() {
         }
     }
     assert!(worst > JITTER, "no span met a jump");
+}
+
+#[test]
+fn statistics_add_up_the_devices_durations() {
+    for config in [Config::cuda(), Config::hip()] {
+        for ppm in [83_333.0, -83_333.0] {
+            let rig = Rig::new(config.clone());
+            rig.sim.slew_host(ppm);
+            let spans = run_steadily(&rig);
+            let sum: Duration = spans.iter().map(|(_, timing)| timing.duration()).sum();
+            let snapshot = rig.profiler.snapshot();
+            let total = snapshot.row("main", "work").unwrap().total.unwrap();
+            assert_eq!(total.duration(), sum);
+            assert!((20 * MS..22 * MS).contains(&sum), "{sum:?}");
+        }
+    }
 }

@@ -10,7 +10,7 @@ use crate::rig::{MS, US, machine, queue, run, run_known};
 const SECOND: Duration = Duration::from_secs(1);
 
 #[test]
-fn a_dependency_that_is_placed_late_does_not_shorten_a_long_command_by_as_much() {
+fn a_dependency_that_is_placed_late_does_not_shorten_a_long_command() {
     let (sim, first) = machine(Config {
         hardware_queues: 1,
         drift_ppm: 100.0,
@@ -32,7 +32,27 @@ fn a_dependency_that_is_placed_late_does_not_shorten_a_long_command_by_as_much()
     let timing = command.timing().unwrap();
     assert_eq!(timing.start, dependency.timing().unwrap().end);
     assert!((9 * MS..timing.uncertainty).contains(&(timing.start - work.start())));
-    // It catches up at 500 ppm.
     let error = timing.duration().abs_diff(SECOND);
-    assert!(error < 510 * US, "{error:?}");
+    assert!(error < 10 * US, "{error:?}");
+}
+
+#[test]
+fn a_slewed_host_costs_no_command_and_no_duration() {
+    for config in [Config::cuda(), Config::hip()] {
+        let (sim, first) = machine(config);
+        let (one, other) = (queue(&first), queue(&sim.context(1).unwrap()));
+        for ppm in [1_000.0, 83_333.0, -83_333.0, 0.0] {
+            sim.slew_host(ppm);
+            for round in 0..20 {
+                let dependency = run(&one, MS, &[]);
+                let (command, work) = run_known(&other, MS, &[&dependency]);
+                let timing = command.timing().unwrap();
+                assert!(dependency.timing().unwrap().end <= timing.start);
+                assert!(timing.start <= work.start() + timing.uncertainty);
+                assert!(work.end() <= timing.end + timing.uncertainty);
+                let excess = timing.duration().abs_diff(MS);
+                assert!(round == 0 || excess < 4 * US, "{ppm} ppm: {timing:?}");
+            }
+        }
+    }
 }
