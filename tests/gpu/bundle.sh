@@ -24,7 +24,9 @@ esac
 shift
 run=false
 [[ ${1:-} == --run ]] && run=true && shift
-dynamic=(--bins --examples --bench '*' --test hardware --test cli)
+dynamic=(--bins --examples --test hardware --test cli)
+# The benchmarks compare with CUDA's own tools.
+[[ $backend == hip ]] || dynamic+=(--bench '*')
 (($# == 0)) || dynamic=("$@") linked=("$@")
 
 out=dist/$kind
