@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use gputick::ErrorKind::{DependencyFailed, DeviceLost, WorkFailed};
 use gputick::mock::{Config, Kernel, MockContext};
 use gputick::queue::{AsyncError, HostEvent, HostJob, QueueBuilder};
-use gputick::{Error, ErrorKind};
+use gputick::{Error, ErrorKind, Event};
 
 use crate::rig::{MS, US, machine, profiling, queue, run};
 
@@ -106,18 +106,25 @@ fn a_handler_that_panics_in_a_drop_still_gets_every_error() {
 
 #[test]
 fn a_finished_event_does_not_keep_later_work_that_nobody_holds() {
-    for queue_goes_first in [true, false] {
+    for queues_go_first in [true, false] {
         let (sim, context) = machine(Config::cuda());
-        let (before, queue) = (sim.counts().live_objects(), queue(&context));
-        let finished = run(&queue, US, &[]);
-        finished.wait().unwrap();
-        let pending = (0..100).fold(finished.clone(), |last, _| run(&queue, MS, &[&last]));
-        if queue_goes_first {
-            drop((queue, pending));
+        let before = sim.counts().live_objects();
+        let unordered = profiling(&context).out_of_order().build().unwrap();
+        let queues = [unordered, queue(&context)];
+        let finished = queues.each_ref().map(|queue| run(queue, US, &[]));
+        Event::wait_all(&finished).unwrap();
+        let mut pending = Event::default();
+        for queue in queues.iter().cycle().take(100) {
+            run(queue, MS, &[]);
+            pending = run(queue, MS, &[&pending]);
+            queue.tag("tag").unwrap();
+        }
+        if queues_go_first {
+            drop((queues, pending));
         } else {
-            drop((pending, queue));
+            drop((pending, queues));
         }
         assert_eq!(sim.counts().live_objects(), before);
-        finished.timing().unwrap();
+        assert!(finished.iter().all(|event| event.timing().is_ok()));
     }
 }

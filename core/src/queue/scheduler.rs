@@ -193,13 +193,3 @@ impl Scheduler {
         first_failure
     }
 }
-
-impl Drop for Scheduler {
-    fn drop(&mut self) {
-        if !self.state.domain.is_inherited() {
-            self.state.sweep();
-            self.state.close();
-            self.state.errors.deliver_unasked();
-        }
-    }
-}

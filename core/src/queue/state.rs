@@ -53,10 +53,17 @@ impl QueueState {
     }
 
     /// Has the lanes keep only what the pending commands that somebody still holds need.
-    pub(super) fn close(&self) {
+    pub(super) fn close(self: &Arc<Self>) {
         self.is_closed.store(true, Ordering::SeqCst);
-        for index in 0..self.lanes.len() {
-            self.update_lane(index, Lane::close);
+        let lanes = (0..self.lanes.len()).map(|lane| (Arc::clone(self), lane));
+        let mut unclosed: Vec<_> = lanes.collect();
+        while let Some((queue, lane)) = unclosed.pop() {
+            // What a lane gives up may be all that held a command of another.
+            for awaited in queue.update_lane(lane, Lane::close).unwrap_or_default() {
+                let queue = awaited.queue.upgrade();
+                let closed = queue.filter(|queue| queue.is_closed.load(Ordering::SeqCst));
+                unclosed.extend(closed.zip(awaited.position().map(|at| at.lane)));
+            }
         }
     }
 

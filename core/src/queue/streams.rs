@@ -225,11 +225,17 @@ impl Claim<'_> {
     }
 }
 
+/// Nothing more can be submitted, so the queue frees what it can and reports its errors.
 impl Drop for Streams {
     fn drop(&mut self) {
+        let slots = std::mem::take(&mut self.slots);
         if self.queue.domain.is_inherited() {
             // A thread of the parent may have been in the middle of changing them.
-            std::mem::forget(std::mem::take(&mut self.slots));
+            return std::mem::forget(slots);
         }
+        drop(slots);
+        self.queue.sweep();
+        self.queue.close();
+        self.queue.errors.deliver_unasked();
     }
 }

@@ -225,14 +225,19 @@ impl<Q> Lane<Q> {
     }
 
     /// Lets go of what is kept for later commands, as there will be none, and of the newest
-    /// commands as far as nobody else holds them.
-    pub(super) fn close(&mut self) {
+    /// commands as far as nobody else holds them. Returns what those waited for.
+    pub(super) fn close(&mut self) -> Vec<Arc<Node<Q>>> {
         (self.reader.pool, self.finished) = (None, VecDeque::new());
-        while let Some(newest) = self.entries.back()
-            && !matches!(newest, Entry::Command(node, _) if Arc::strong_count(node) > 1)
-        {
+        let mut awaited = Vec::new();
+        while let Some(newest) = self.entries.back() {
+            match newest {
+                Entry::Command(node, _) if Arc::strong_count(node) > 1 => break,
+                Entry::Command(..) => {}
+                Entry::Wait(dependency) => awaited.push(Arc::clone(dependency)),
+            }
             self.entries.pop_back();
         }
+        awaited
     }
 
     /// Whether it is closed, and has nothing left to read.
