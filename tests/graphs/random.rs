@@ -87,7 +87,7 @@ impl Program {
                     Step::Kernel(length, dependency) => {
                         let (branch, index) = (&mut branches[on], kernels.len());
                         let kind = NodeKind::Kernel {
-                            symbol: Some(format!("kernel {index}").into()),
+                            symbol: Some(format!("kernel {index}")),
                             grid: [1; 3],
                             block: [1; 3],
                         };

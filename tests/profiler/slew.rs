@@ -182,11 +182,10 @@ fn the_drift_that_the_clock_reports_leaves_the_slew_out() {
     let rig = Rig::new(Config::cuda());
     let clock = Clock::of(&rig.context).unwrap();
     rig.sim.slew_host(83_333.0);
-    let readings = (0..100).map(|_| {
+    let [.., last] = [(); 100].map(|()| {
         rig.sim.advance(50 * MS);
         clock.now().unwrap()
     });
-    let last = readings.last().unwrap();
     assert!((last.drift_ppm - 3.8).abs() < 2.0, "{last:?}");
     assert!(last.uncertainty < 5 * US, "{last:?}");
 }

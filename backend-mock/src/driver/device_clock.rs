@@ -134,7 +134,7 @@ impl DeviceClock {
 
     pub(crate) fn ramp(&mut self, now: Timestamp, ppm: f64, duration: Duration) {
         self.change(now, |curve, from| {
-            curve.ramp(from, checked_drift(ppm), duration)
+            curve.ramp(from, checked_drift(ppm), duration);
         });
     }
 

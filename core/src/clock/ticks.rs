@@ -113,8 +113,8 @@ impl TickClock {
                 role: previous.map_or(Role::START, |_| Role::END),
                 after,
             };
-            let placed = placer.place(&self.timebase, reading, known);
-            placements[index] = placed.ok_or_else(|| self.contradicted())?;
+            let placement = placer.place(&self.timebase, reading, known);
+            placements[index] = placement.ok_or_else(|| self.contradicted())?;
             previous = Some(nanos[index]);
         }
         Ok(())

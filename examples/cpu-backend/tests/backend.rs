@@ -56,3 +56,27 @@ fn a_job_that_panics_is_reported_and_hangs_nothing() -> Result<()> {
     assert_eq!(error.kind(), ErrorKind::DeviceLost);
     Ok(())
 }
+
+#[test]
+fn a_forked_child_is_refused_and_waits_for_no_worker() -> Result<()> {
+    let context = CpuDevice::new(0);
+    let (profiler, stream) = (Profiler::new(&context)?, context.create_stream()?);
+    profiler.track("worker", &stream)?.span("before").end();
+    let patience = Duration::from_secs(10);
+
+    let mut status = -1;
+    // SAFETY: the child calls only gputick and the allocator, and leaves through `_exit`.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(20);
+            let refused = [stream.synchronize().err(), profiler.wait(patience).err()]
+                .map(|error| error.map(|error| error.kind()));
+            libc::_exit((refused != [Some(ErrorKind::Forked); 2]).into());
+        }
+        libc::waitpid(child, &raw mut status, 0);
+    }
+    assert_eq!(status, 0);
+    assert_eq!(profiler.wait(patience)?.len(), 1);
+    Ok(())
+}
