@@ -23,8 +23,10 @@ esac
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
-export CARGO_TARGET_DIR MATURIN_PEP517_ARGS="--profile ${GPUTICK_PYTHON_PROFILE:-dev}"
+# These builds are of copies of the source, which cargo could mistake for the working tree.
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}/python")
+pip_build() { CARGO_TARGET_DIR=$target CARGO_PROFILE_DEV_DEBUG=false pip "$@" --no-cache-dir; }
+export MATURIN_PEP517_ARGS="--profile ${GPUTICK_PYTHON_PROFILE:-dev}"
 export PYTHONDONTWRITEBYTECODE=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_QUIET=1
 unset GPUTICK_BACKEND
 
@@ -32,8 +34,11 @@ unset GPUTICK_BACKEND
 PATH=$scratch/env/bin:$PATH
 pip install --no-compile maturin mypy pandas 'pytest>=9' ruff
 
-maturin sdist --manifest-path python/Cargo.toml --out "$scratch"
-pip wheel --no-build-isolation --no-cache-dir --wheel-dir "$scratch" "$scratch"/gputick-*.tar.gz
+maturin sdist --manifest-path python/Cargo.toml --out "$scratch" 2>"$scratch/log" ||
+    { cat "$scratch/log" >&2 && exit 1; }
+# With the package's fixed file times, cargo would take an earlier build for current.
+tar --extract --touch --file "$scratch"/gputick-*.tar.gz --directory "$scratch"
+pip_build wheel --no-build-isolation --wheel-dir "$scratch" "$scratch"/gputick-*/
 pip install --no-index "$scratch"/gputick-*-abi3-*.whl
 
 (
@@ -52,5 +57,5 @@ for backend in cuda hip; do
         python -m pytest --quiet python/tests --ignore python/tests/test_modules.py
 done
 
-pip install --force-reinstall --no-cache-dir "git+file://$PWD#subdirectory=python"
+pip_build install --force-reinstall "git+file://$PWD#subdirectory=python"
 gputick --version

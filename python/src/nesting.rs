@@ -6,6 +6,7 @@
 //! variable. Such variables alone would not do: a generator's would leak to whoever iterates it.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::thread::{self, ThreadId};
 
 use foldhash::HashMap;
@@ -25,7 +26,9 @@ pub(crate) struct Nesting {
 
 #[derive(Default)]
 struct Stacks {
-    threads: HashMap<ThreadId, Stack>,
+    /// The stack of the thread that last asked, which spares it a look-up.
+    latest_thread: (Option<ThreadId>, Stack),
+    other_threads: HashMap<ThreadId, Stack>,
     /// By the frame's address. None is empty.
     frames: HashMap<usize, Stack>,
     last_serial: u64,
@@ -116,7 +119,8 @@ impl Nesting {
             stacks = self.stacks.borrow(py);
         }
 
-        let of_thread = stacks.threads.get(&thread).and_then(Stack::back);
+        stacks.of_thread(thread);
+        let of_thread = stacks.latest_thread.1.back();
         let of_task = task.and_then(|(frame, made_in)| {
             let mut still_open = stacks.frames.get(&frame)?.iter();
             still_open.rfind(|(serial, _)| *serial <= made_in)
@@ -166,25 +170,33 @@ impl Nesting {
 }
 
 impl Stacks {
+    fn of_thread(&mut self, thread: ThreadId) -> &mut Stack {
+        if self.latest_thread.0 != Some(thread) {
+            let stack = self.other_threads.remove(&thread).unwrap_or_default();
+            if let (Some(other), stack) =
+                mem::replace(&mut self.latest_thread, (Some(thread), stack))
+                && !stack.is_empty()
+            {
+                self.other_threads.insert(other, stack);
+            }
+        }
+        &mut self.latest_thread.1
+    }
+
     fn push(&mut self, scope: Scope, span: SpanToken) -> u64 {
         self.last_serial += 1;
+        let serial = self.last_serial;
         let stack = match scope {
+            Scope::Thread(thread) => self.of_thread(thread),
             Scope::Frame(frame) => self.frames.entry(frame).or_default(),
-            Scope::Thread(thread) => {
-                // An empty stack is kept for its thread's next span, until room is needed.
-                if self.threads.len() == self.threads.capacity() {
-                    self.threads.retain(|_, stack| !stack.is_empty());
-                }
-                self.threads.entry(thread).or_default()
-            }
         };
-        stack.push_back((self.last_serial, span));
-        self.last_serial
+        stack.push_back((serial, span));
+        serial
     }
 
     fn find(&mut self, position: &Position) -> Option<(&mut Stack, usize)> {
         let stack = match position.scope {
-            Scope::Thread(thread) => self.threads.get_mut(&thread),
+            Scope::Thread(thread) => Some(self.of_thread(thread)),
             Scope::Frame(frame) => self.frames.get_mut(&frame),
         }?;
         let index = stack

@@ -1,5 +1,6 @@
 //! The profiler. `gputick.Profiler` adds to it what is written in Python.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -30,6 +31,8 @@ pub(crate) struct Profiler {
     built: OnceLock<gputick::Profiler>,
     /// What to build it with, and then to do. This lock is only taken without the GIL.
     plan: Mutex<(Settings, Vec<Action>)>,
+    /// While it is, `span` needs neither PyTorch nor a GPU.
+    is_off: AtomicBool,
     nesting: Arc<Nesting>,
     /// A function whose result tells PyTorch's streams apart, and the track for each result.
     stream_key: PyOnceLock<ProcessLocal<Py<PyAny>>>,
@@ -76,6 +79,10 @@ impl Profiler {
         })
     }
 
+    pub(crate) fn is_off(&self) -> bool {
+        self.is_off.load(Ordering::Relaxed)
+    }
+
     /// The track of PyTorch's current stream, unless this is a forked child.
     pub(crate) fn current_track(&self, py: Python<'_>) -> PyResult<Option<Py<Track>>> {
         let helper = |name| py.import("gputick._streams")?.call_method0(name);
@@ -120,16 +127,20 @@ impl Profiler {
         flight_recorder: Option<Py<FlightRecorder>>,
         ignore_environment: bool,
     ) -> PyResult<Self> {
-        let settings = Settings {
+        let mut settings = Settings {
             sampling: sampling.map(|it| it.0).unwrap_or_default(),
             always_time,
             seed,
             keep_recent: keep_recent.map(|it| it.0).unwrap_or_default(),
             stamp_graphs,
             flight_recorder,
-            ignore_environment,
+            recorder_setting: None,
         };
+        if !ignore_environment {
+            settings.read_environment().map_err(exception)?;
+        }
         Ok(Self {
+            is_off: AtomicBool::new(settings.sampling == gputick::Sampling::Off),
             built: OnceLock::new(),
             plan: Mutex::new((settings, Vec::new())),
             nesting: Arc::new(Nesting::new(py)?),
@@ -169,13 +180,15 @@ impl Profiler {
 
     /// Changes which spans are timed.
     fn set_sampling(&self, py: Python<'_>, sampling: Sampling) {
+        self.is_off
+            .store(sampling.0 == gputick::Sampling::Off, Ordering::Relaxed);
         // Parsing has refused all that the profiler would.
         py.detach(|| self.when_built(move |built| _ = built.set_sampling(sampling.0)));
     }
 
     /// The records of the spans that have finished since the last call. It never waits for the GPU.
     fn collect(&self, py: Python<'_>) -> Vec<Record> {
-        self.ask(py, |it| Record::all(&it.collect()))
+        self.ask(py, |it| it.collect().into_iter().map(Record).collect())
     }
 
     /// Blocks until every span that has ended is finished, then collects.
@@ -190,7 +203,12 @@ impl Profiler {
         loop {
             let step = left.min(SIGNAL_INTERVAL);
             left -= step;
-            match py.detach(|| built.wait(step).map(|records| Record::all(&records))) {
+            let wait = || {
+                built
+                    .wait(step)
+                    .map(|it| it.into_iter().map(Record).collect())
+            };
+            match py.detach(wait) {
                 Err(error) if error.kind() == ErrorKind::TimedOut && !left.is_zero() => {
                     py.check_signals()?;
                 }
@@ -201,7 +219,7 @@ impl Profiler {
 
     /// The records of the last `keep_recent` seconds.
     fn recent(&self, py: Python<'_>) -> Vec<Record> {
-        self.ask(py, |it| Record::all(&it.recent()))
+        self.ask(py, |it| it.recent().into_iter().map(Record).collect())
     }
 
     /// Up to `limit` of the spans that the GPU has not finished, oldest first.

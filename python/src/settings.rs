@@ -25,12 +25,21 @@ pub(crate) struct Settings {
     pub(crate) keep_recent: Duration,
     pub(crate) stamp_graphs: bool,
     pub(crate) flight_recorder: Option<Py<FlightRecorder>>,
-    pub(crate) ignore_environment: bool,
+    /// The operator's recorder, which takes the place of the program's.
+    pub(crate) recorder_setting: Option<RecorderSetting>,
 }
 
 impl Settings {
+    /// Lets the environment override these. A bad value shows now, and not at the first span.
+    pub(crate) fn read_environment(&mut self) -> gputick::Result<()> {
+        self.sampling = gputick::Sampling::from_env()?.unwrap_or(self.sampling);
+        self.recorder_setting = RecorderSetting::from_env()?;
+        Ok(())
+    }
+
     pub(crate) fn build(&self, context: &AnyContext) -> gputick::Result<gputick::Profiler> {
         let mut builder = gputick::Profiler::builder(context)
+            .ignore_environment()
             .sampling(self.sampling)
             .stamp_graphs(self.stamp_graphs)
             .keep_recent(self.keep_recent);
@@ -40,13 +49,10 @@ impl Settings {
         if let Some(seed) = self.seed {
             builder = builder.seed(seed);
         }
-        if let Some(recorder) = &self.flight_recorder {
-            builder = builder.flight_recorder(recorder.get().build());
-        }
-        if self.ignore_environment {
-            builder = builder.ignore_environment();
-        } else if let Some(setting) = RecorderSetting::from_env()? {
+        if let Some(setting) = &self.recorder_setting {
             builder = builder.flight_recorder(setting.recorder()?);
+        } else if let Some(recorder) = &self.flight_recorder {
+            builder = builder.flight_recorder(recorder.get().build());
         }
         builder.build()
     }

@@ -55,6 +55,7 @@ impl Span {
     fn begin(&self, py: Python<'_>) -> PyResult<Option<Open>> {
         let track = match &self.target {
             Target::Track(track) => Some(track.clone_ref(py)),
+            Target::CurrentStream(profiler) if profiler.get().is_off() => None,
             Target::CurrentStream(profiler) => profiler.get().current_track(py)?,
         };
         let Some(track) = track.filter(|track| !track.get().inner.is_off()) else {

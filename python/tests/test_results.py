@@ -144,3 +144,10 @@ def test_the_environment_sets_a_flight_recorder(
     """
     run_program(program, GPUTICK_RECORDER=f"step>5ms,folder={tmp_path}")
     assert any(b"step" in dump.read_bytes() for dump in tmp_path.glob("*.pftrace"))
+
+
+@pytest.mark.parametrize("variable", ["GPUTICK_SAMPLING", "GPUTICK_RECORDER"])
+def test_a_bad_variable_is_named_at_once(variable: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv(variable, "sometimes")
+    with pytest.raises(gputick.InvalidArgumentError, match=variable):
+        Profiler()

@@ -72,6 +72,8 @@ def test_a_profilers_span_without_pytorch_says_what_to_use(
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     with pytest.raises(gputick.NoDeviceError, match=r"Profiler\.track"), profiler.span("step"):
         pass
+    with Profiler(sampling="off").span("step") as span:
+        assert span.id is None
 
 
 @pytest.mark.parametrize("stream", ["cuda", True, 1.5, object()])

@@ -140,7 +140,7 @@ impl ProfilerBuilder {
         let sampler = Sampler::new(self.seed.unwrap_or_else(|| default_seed(&domain)));
         sampler.set(self.sampling)?;
         if self.reads_environment
-            && let Some(sampling) = sampling_from_environment()?
+            && let Some(sampling) = Sampling::from_env()?
         {
             sampler.set(sampling)?;
         }
@@ -179,14 +179,20 @@ fn default_seed(domain: &ClockDomain) -> u64 {
     foldhash::quality::FixedState::default().hash_one((domain.next_serial(), domain.host().now()))
 }
 
-fn sampling_from_environment() -> Result<Option<Sampling>> {
-    let setting = env::var_os(SAMPLING_VARIABLE).filter(|setting| !setting.is_empty());
-    let parsed = setting.map(|setting| setting.to_string_lossy().parse());
-    parsed.transpose().map_err(|error: Error| {
-        let detail = error.detail().unwrap_or_default();
-        Error::new(ErrorKind::InvalidArgument, "set sampling")
-            .with_detail(format!("in {SAMPLING_VARIABLE}, {detail}"))
-    })
+impl Sampling {
+    /// The setting in [`SAMPLING_VARIABLE`], unless that is unset or empty.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument), which names the variable.
+    pub fn from_env() -> Result<Option<Self>> {
+        let setting = env::var_os(SAMPLING_VARIABLE).filter(|setting| !setting.is_empty());
+        let parsed = setting.map(|setting| setting.to_string_lossy().parse());
+        parsed.transpose().map_err(|error: Error| {
+            let detail = error.detail().unwrap_or_default();
+            Error::new(ErrorKind::InvalidArgument, "set sampling")
+                .with_detail(format!("in {SAMPLING_VARIABLE}, {detail}"))
+        })
+    }
 }
 
 impl fmt::Debug for ProfilerBuilder {
