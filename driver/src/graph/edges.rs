@@ -64,16 +64,16 @@ impl Change {
         self,
         context: &GpuContext,
         graph: RawGraph,
-        edges: &[(RawNode, RawNode, Dependency)],
+        from: &[RawNode],
+        to: &[RawNode],
+        dependency: Dependency,
     ) -> Result<()> {
-        let columns = edges
-            .iter()
-            .map(|&(from, to, dependency)| match dependency {
-                Dependency::Programmatic => (from, to, EdgeData::PROGRAMMATIC),
-                Dependency::Full | Dependency::Other => (from, to, EdgeData::FULL),
-            });
-        let (from, to, data): (Vec<_>, Vec<_>, Vec<_>) = columns.collect();
-        let (from, to, data, count) = (from.as_ptr(), to.as_ptr(), data.as_ptr(), edges.len());
+        let count = from.len().min(to.len());
+        let data = match dependency {
+            Dependency::Programmatic => vec![EdgeData::PROGRAMMATIC; count],
+            Dependency::Full | Dependency::Other => vec![EdgeData::FULL; count],
+        };
+        let (from, to, data) = (from.as_ptr(), to.as_ptr(), data.as_ptr());
         context.run("change a graph's edges", |calls| {
             // SAFETY: the arrays are that long, and the caller vouches for the rest.
             let status = unsafe {

@@ -228,15 +228,16 @@ impl Graph for GpuGraph {
             (Change::Add, &rewrite.added),
             (Change::Remove, &rewrite.removed),
         ] {
-            let mut by_graph = HashMap::<_, Vec<_>>::new();
+            // In a call that mixes kinds of edge, CUDA 13.0 gives all of them the first one's kind.
+            let mut batches = HashMap::<_, (Vec<_>, Vec<_>)>::new();
             for edge in edges {
                 let (from, to) = (at(&nodes, edge.from)?, at(&nodes, edge.to)?);
-                let edge = (from.0, to.0, edge.dependency);
-                by_graph.entry(to.1).or_default().push(edge);
+                let batch = batches.entry((to.1, edge.dependency)).or_default();
+                batch.extend([(from.0, to.0)]);
             }
-            for (graph, edges) in by_graph {
+            for ((graph, dependency), (from, to)) in batches {
                 // SAFETY: the nodes are live, and core removes no edge that it has not replaced.
-                unsafe { change.apply(context, graph, &edges) }?;
+                unsafe { change.apply(context, graph, &from, &to, dependency) }?;
             }
         }
         Ok(())

@@ -51,7 +51,7 @@ pub enum NodeKind {
 }
 
 /// How a node waits for another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dependency {
     /// It begins once the other has ended.
     Full,
