@@ -30,9 +30,9 @@ const PLANNED_FOR_LONG_SPANS: f64 = 0.9;
 const RESERVED: f64 = 0.15;
 
 /// What it costs to count a span that is sampled out, in nanoseconds.
-const COUNTING_COST: f64 = 20.0;
+const COUNTING_COST: f64 = 40.0;
 /// What a timed span costs beyond its markers, mostly to read it back.
-const READING_COST: Duration = Duration::from_nanos(500);
+const READING_COST: Duration = Duration::from_nanos(800);
 /// What a span is taken to cost until one of its label has been timed, in nanoseconds.
 const USUAL_COST: f64 = 4_000.0;
 /// What it costs besides after [`COLD_AFTER`] with no other, when the driver's code for events has

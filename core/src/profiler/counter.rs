@@ -35,6 +35,7 @@ impl Counter {
         }
     }
 
+    #[inline(never)]
     fn increment_as_other(&self, thread: usize) {
         if self.owner.load(Relaxed) == 0 {
             // If another thread wins, this one is simply among the others.

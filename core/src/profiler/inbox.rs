@@ -52,7 +52,10 @@ impl Inboxes {
             // It seems that nobody will take these records, so they must not hold anything open.
             garbage.extend(records.iter_mut().filter_map(|it| it.attachments.take()));
         }
-        self.program.extend(records.drain(..));
+        // The two conversions cost nothing, and `append` copies all of the records at once.
+        let mut moved = VecDeque::from(mem::take(records));
+        self.program.append(&mut moved);
+        *records = moved.into();
         self.new_to_sinks = self.program.len().min(self.new_to_sinks + new);
     }
 

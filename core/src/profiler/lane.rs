@@ -1,4 +1,7 @@
 //! One stream's spans and their markers.
+//!
+//! Between two spans, a launch has pushed this code out of the processor's caches. So what few spans
+//! need is `#[cold]`, which keeps the rest short and in one piece.
 
 use std::mem;
 use std::sync::Arc;
@@ -112,13 +115,8 @@ impl Lane {
         span: &mut NewSpan<'_>,
         shared: &Shared,
     ) -> Result<Timed, ErrorKind> {
-        let (slot, submit) = self.mark_start(span, shared).inspect_err(|&cause| {
-            if cause != ErrorKind::Capturing {
-                span.series.count_refused();
-                self.counts.begun += 1;
-                self.counts.count_loss(cause);
-            }
-        })?;
+        let marked = self.mark_start(span, shared);
+        let (slot, submit) = marked.inspect_err(|&cause| self.count_refused(span.series, cause))?;
         span.series.chosen.increment();
         self.counts.begun += 1;
         self.open += 1;
@@ -140,14 +138,9 @@ impl Lane {
             parent_path: path_of(parent),
             sampled_out_before: span.series.sampled_out.get(),
         });
-        if let Some(extras) = &mut span.extras {
-            mem::swap(self.spans.extras(slot), extras);
-        }
-        if let Some(values) = parent_here.and_then(|it| self.spans.values_for_child(it)) {
-            self.spans.extras(slot).values = values;
-        }
-        if span.series.deadline.is_some() {
-            shared.suspects.note_begun(&self.spans.draft(slot));
+        let inherits = parent_here.filter(|&parent| self.spans.has_extras(parent));
+        if span.extras.is_some() || inherits.is_some() || span.series.deadline.is_some() {
+            self.add_extras(slot, span, inherits, shared);
         }
 
         let timed = Timed {
@@ -167,6 +160,35 @@ impl Lane {
             self.close(ending, shared);
         }
         Ok(timed)
+    }
+
+    #[cold]
+    fn count_refused(&mut self, series: &Series, cause: ErrorKind) {
+        if cause != ErrorKind::Capturing {
+            series.count_refused();
+            self.counts.begun += 1;
+            self.counts.count_loss(cause);
+        }
+    }
+
+    /// Does what few spans need as they begin, among which is to inherit from a `parent`.
+    #[cold]
+    fn add_extras(
+        &mut self,
+        slot: Slot,
+        span: &mut NewSpan<'_>,
+        parent: Option<Timed>,
+        shared: &Shared,
+    ) {
+        if let Some(extras) = &mut span.extras {
+            mem::swap(self.spans.extras(slot), extras);
+        }
+        if let Some(values) = parent.and_then(|it| self.spans.values_for_child(it)) {
+            self.spans.extras(slot).values = values;
+        }
+        if span.series.deadline.is_some() {
+            shared.suspects.note_begun(&self.spans.draft(slot));
+        }
     }
 
     /// Records the start marker of `span`, and returns its slot and submit time.
@@ -192,31 +214,42 @@ impl Lane {
             None => Boundary::Start(slot),
         };
 
-        let (mut in_span, is_budgeted) = (self.open > 0, shared.sampler.is_budgeted());
-        if is_budgeted && self.marker_cost.wants_calibration() {
+        let submit = if shared.sampler.is_budgeted() {
+            self.mark_on_budget(boundary, span.series, shared)
+        } else {
             self.mark(
                 Role {
-                    starts: false,
-                    in_span,
+                    starts: true,
+                    in_span: self.open > 0,
                 },
-                Boundary::Calibration,
+                boundary,
                 shared,
-            )?;
-            in_span = true;
+            )
+        };
+        Ok((slot, submit?))
+    }
+
+    /// Records a start marker, and charges the budget for what markers cost on this stream.
+    #[cold]
+    fn mark_on_budget(
+        &mut self,
+        boundary: Boundary,
+        series: &Series,
+        shared: &Shared,
+    ) -> Result<Timestamp, ErrorKind> {
+        let mut role = Role {
+            starts: false,
+            in_span: self.open > 0,
+        };
+        if self.marker_cost.wants_calibration() {
+            self.mark(role, Boundary::Calibration, shared)?;
+            role.in_span = true;
         }
-        let submit = self.mark(
-            Role {
-                starts: true,
-                in_span,
-            },
-            boundary,
-            shared,
-        )?;
-        if is_budgeted {
-            let cost = self.marker_cost.note_record(self.now() - submit);
-            shared.sampler.charge(span.series, cost);
-        }
-        Ok((slot, submit))
+        role.starts = true;
+        let submit = self.mark(role, boundary, shared)?;
+        let cost = self.marker_cost.note_record(self.now() - submit);
+        shared.sampler.charge(series, cost);
+        Ok(submit)
     }
 
     /// Ends a span with a marker, or else gives it up because of `obstacle`.
@@ -272,14 +305,18 @@ impl Lane {
 
     /// Reads back up to `limit` markers that have completed, and returns how many there were.
     ///
-    /// The spans that they finish are delivered, unless the ledger is in use. They then stay here
-    /// for the next time, so that a snapshot never holds up a span.
+    /// The spans that they finish are delivered, unless the ledger is in use. They then stay here,
+    /// and no more are read until they have gone, so that a snapshot never holds up a span.
     pub(super) fn read_back(
         &mut self,
         shared: &Shared,
         limit: usize,
         is_collecting: bool,
     ) -> usize {
+        self.deliver(shared, is_collecting);
+        if self.spans.has_finished() {
+            return 0;
+        }
         let mut read = 0;
         if limit > 0 && !self.recorder.is_idle() && !shared.is_paused() {
             self.recorder.begin_reading();
@@ -292,6 +329,11 @@ impl Lane {
                 read += 1;
             }
         }
+        self.deliver(shared, is_collecting);
+        read
+    }
+
+    fn deliver(&mut self, shared: &Shared, is_collecting: bool) {
         if self.spans.has_finished()
             && let Some(mut ledger) = shared.ledger.try_lock()
         {
@@ -299,7 +341,6 @@ impl Lane {
             self.counts.delivered +=
                 ledger.deliver(shared, records, is_collecting, &mut self.garbage);
         }
-        read
     }
 
     fn pass(&mut self, boundary: Boundary, placed: &Placed, idle_latency: u64, shared: &Shared) {

@@ -99,6 +99,7 @@ pub(super) fn exit(serial: Serial) -> bool {
 }
 
 impl Guards {
+    #[cold]
     fn find_open(&mut self, serial: Serial) -> Option<&mut Guard> {
         let index = self.list.binary_search_by_key(&serial, |it| it.serial);
         Some(&mut self.list[index.ok()?]).filter(|guard| guard.open.is_some())
@@ -119,6 +120,7 @@ impl Guards {
     }
 
     /// Returns the guard's doubtful parent.
+    #[cold]
     fn end_out_of_order(&mut self, serial: Serial) -> Option<Serial> {
         let guard = self.find_open(serial)?;
         guard.open = None;

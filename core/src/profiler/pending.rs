@@ -149,6 +149,11 @@ impl PendingSpans {
         &mut self.extras[key]
     }
 
+    pub(super) fn has_extras(&self, span: Timed) -> bool {
+        let span = self.unfinished.get(span.slot as usize);
+        span.is_some_and(|span| span.extras.is_some())
+    }
+
     /// What a child of `parent` inherits, unless that is nothing or the parent has finished.
     pub(super) fn values_for_child(&self, parent: Timed) -> Option<Values> {
         let span = self.unfinished.get(parent.slot as usize)?;

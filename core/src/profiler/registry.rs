@@ -89,6 +89,7 @@ impl Registry {
     }
 
     /// The series in which `label` is counted on `track`, made now if need be.
+    #[cold]
     pub(super) fn series<'a>(
         &mut self,
         track: &'a NamedTrack,
@@ -164,6 +165,7 @@ impl Registry {
     }
 
     /// Counts a span for which there was no lane.
+    #[cold]
     pub(super) fn count_dropped(&mut self, series: &Series) {
         series.count_refused();
         self.settled.begun += 1;

@@ -70,6 +70,7 @@ impl Route {
 }
 
 impl PerThread {
+    #[inline(never)]
     fn find(&self) -> Option<SharedLane> {
         let here = THIS_THREAD.try_with(Arc::as_ptr).ok()?;
         let lanes = self.lanes.lock();
@@ -77,6 +78,7 @@ impl PerThread {
         Some(Arc::clone(lane))
     }
 
+    #[cold]
     fn add(&self, shared: &Shared) -> Option<SharedLane> {
         let thread = THIS_THREAD.try_with(Arc::downgrade).ok()?;
         let mut lanes = self.lanes.lock();

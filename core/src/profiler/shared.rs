@@ -222,6 +222,7 @@ impl Shared {
     }
 
     /// Keeps `error` as the last, unless the program caused it on purpose, and returns its kind.
+    #[cold]
     pub(super) fn note_error(&self, error: Error) -> ErrorKind {
         let kind = error.kind();
         if !matches!(

@@ -34,7 +34,7 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    // Inlined here and in `drop`, so that a guard costs only a branch while the profiler is off.
+    // This, `end` and `drop` are inlined, so that a guard costs only a branch while the profiler is off.
     #[inline]
     pub(super) fn begin(track: &'a TrackState, label: &str) -> Self {
         let mut span = Self {
@@ -69,18 +69,24 @@ impl<'a> Span<'a> {
         Some(Ending { span, loses_parent })
     }
 
-    fn end_unless_panicking(&mut self) {
+    #[inline]
+    fn is_open(&self) -> bool {
+        self.serial.is_some() || self.timed.is_some()
+    }
+
+    fn close(&mut self, is_abandoned: fn() -> bool) {
         match self.leave() {
-            Some(ending) if std::thread::panicking() => self.track.abandon(ending),
+            Some(ending) if is_abandoned() => self.track.abandon(ending),
             Some(ending) => self.track.end(ending),
             None => {}
         }
     }
 
     /// Ends the span.
+    #[inline]
     pub fn end(mut self) {
-        if let Some(ending) = self.leave() {
-            self.track.end(ending);
+        if self.is_open() {
+            self.close(|| false);
         }
     }
 
@@ -98,9 +104,7 @@ impl<'a> Span<'a> {
 
     /// Gives the span up, as when its work could not be launched. No time is reported.
     pub fn abandon(mut self) {
-        if let Some(ending) = self.leave() {
-            self.track.abandon(ending);
-        }
+        self.close(|| true);
     }
 
     /// Notes a value on the span, in place of any that `key` had. Children that begin later
@@ -120,8 +124,8 @@ impl<'a> Span<'a> {
 impl Drop for Span<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.serial.is_some() || self.timed.is_some() {
-            self.end_unless_panicking();
+        if self.is_open() {
+            self.close(std::thread::panicking);
         }
     }
 }

@@ -16,6 +16,7 @@ use super::{Profiler, Record, Shared};
 pub(super) struct Listeners(Mutex<Slab<Waker>>);
 
 impl Listeners {
+    #[cold]
     pub(super) fn wake(&self) {
         self.0.lock().iter().for_each(|(_, it)| it.wake_by_ref());
     }

@@ -154,7 +154,12 @@ impl TrackState {
         mut previous: Option<Ending>,
         shape: Shape,
     ) -> Option<Open> {
-        let Some(label) = (!self.is_off()).then(|| self.label(label)).flatten() else {
+        let label = if self.is_off() {
+            None
+        } else {
+            self.label(label)
+        };
+        let Some(label) = label else {
             self.end(previous?);
             return None;
         };
@@ -249,17 +254,23 @@ impl TrackState {
             follows: previous,
         };
         if !is_plain {
-            extras = Extras {
-                own_name: self.own_name(label),
-                values: elsewhere
-                    .and_then(|it| self.values_of(it))
-                    .unwrap_or_default(),
-                attachments: self.run_hooks(),
-                outcome: None,
-            };
+            extras = self.extras(label, elsewhere);
             span.extras = Some(&mut extras);
         }
         lane.with(|lane| lane.begin(&mut span, shared))
+    }
+
+    /// What a span of `label` begins with besides, if it has a parent on another stream, say.
+    #[cold]
+    fn extras(&self, label: Label<'_>, elsewhere: Option<Timed>) -> Extras {
+        Extras {
+            own_name: self.own_name(label),
+            values: elsewhere
+                .and_then(|it| self.values_of(it))
+                .unwrap_or_default(),
+            attachments: self.run_hooks(),
+            outcome: None,
+        }
     }
 
     /// Begins the record of work that is timed without markers and at `cost`, if sampling chooses it.

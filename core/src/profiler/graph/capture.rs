@@ -56,6 +56,7 @@ impl TrackState {
     }
 
     /// Adds a span to its capture's outline, or else counts why not.
+    #[cold]
     pub(in crate::profiler) fn begin_in_capture(
         &self,
         label: Label<'_>,
@@ -99,6 +100,7 @@ impl TrackState {
     }
 
     /// Ends a span of a capture, or else gives it up because of `obstacle`.
+    #[cold]
     pub(in crate::profiler) fn end_in_capture(&self, span: Timed, obstacle: Option<ErrorKind>) {
         let shared = self.shared();
         let Some(mut live) = shared.lock(&self.graphs.context.live) else {
