@@ -195,7 +195,7 @@ pub(crate) fn results(report: &mut Report) {
         };
         row("snapshot", &|| drop(profiler.snapshot()));
         row("snapshot_since_last", &|| {
-            drop(profiler.snapshot_since_last())
+            drop(profiler.snapshot_since_last());
         });
         row("recent, 100,000 spans", &|| drop(profiler.recent()));
     }

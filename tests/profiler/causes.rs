@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gputick::mock::{Call, Config, Fault};
 use gputick::profiler::{Basis, Figure};
-use gputick::{Record, Sampling, Timestamp};
+use gputick::{Record, Sampling, Stream, Timestamp};
 
 use crate::rig::{MS, Rig, US};
 
@@ -113,6 +113,40 @@ fn proven_work_is_never_above_the_truth_in_random_programs() {
                 until = until.max(end);
             }
             assert!(record.proven_work <= truth, "{truth:?} {record:?}");
+        }
+    }
+}
+
+#[test]
+fn a_marker_that_waits_for_a_flush_proves_no_work() {
+    let rig = Rig::new(Config::batching());
+    let span = rig.track.span("work");
+    rig.stream.launch(100 * US).unwrap();
+    rig.stream.flush().unwrap();
+    rig.sim.advance(MS);
+    span.end();
+    rig.sim.advance(5 * MS);
+    assert!(rig.finish()[0].proven_work <= 100 * US);
+}
+
+#[test]
+fn proven_work_and_cover_are_in_the_devices_time_while_the_host_is_slewed() {
+    for ppm in [83_333.0, -83_333.0] {
+        let rig = Rig::new(Config::cuda());
+        rig.sim.slew_host(ppm);
+        for _ in 0..100 {
+            let span = rig.track.span("work");
+            rig.sim.advance(5 * MS);
+            rig.stream.launch(5 * MS).unwrap();
+            span.end();
+            assert!(rig.finish()[0].proven_work <= 5_020 * US);
+        }
+        for row in rig.profiler.snapshot().rows {
+            assert_eq!(row.busy, row.total);
+            assert!(
+                (400 * MS..502 * MS).contains(&time(row.proven_work)),
+                "{row:?}"
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gputick::mock::{CaptureMode, Config};
-use gputick::profiler::{Basis, Row, SAMPLING_VARIABLE, Snapshot};
+use gputick::profiler::{Basis, ProfilerBuilder, Row, SAMPLING_VARIABLE, Snapshot};
 use gputick::{ErrorKind, Profiler, Sampling};
 
 use crate::child;
@@ -71,12 +71,35 @@ fn spans_that_are_sampled_out_wait_for_the_period_of_those_that_are_timed() {
 }
 
 #[test]
+fn a_period_is_not_exact_if_its_spans_ran_among_others_that_were_counted_earlier() {
+    let rig = Rig::with(Config::cuda(), |it| {
+        it.sampling(Sampling::Rate(1e-6)).always_time("step")
+    });
+    for _ in 0..10 {
+        rig.run("step", 10 * MS);
+        rig.run("copy", 10 * MS);
+    }
+    rig.profiler.snapshot_since_last();
+    rig.finish();
+    let track = &rig.profiler.snapshot_since_last().rows[1];
+    assert_eq!(
+        (track.total.unwrap().basis, track.idle),
+        (Basis::Estimated, None)
+    );
+
+    rig.run("step", MS);
+    rig.finish();
+    let track = &rig.profiler.snapshot_since_last().rows[1];
+    assert_eq!(track.total.unwrap().basis, Basis::Exact);
+}
+
+#[test]
 fn each_profiler_draws_its_own_spans_unless_it_is_seeded_and_a_run_repeats() {
     let run = |seed: Option<u64>| {
         let rig = Rig::new(Config::ideal());
         [(); 2].map(|()| {
             let builder = Profiler::builder(&rig.context).sampling(Sampling::Rate(0.05));
-            let builder = seed.into_iter().fold(builder, |it, seed| it.seed(seed));
+            let builder = seed.into_iter().fold(builder, ProfilerBuilder::seed);
             let track = builder.build().unwrap().track("job", &rig.stream).unwrap();
             let timed = (0..1_000).filter(|_| track.span("work").id().is_some());
             timed.collect::<Vec<_>>()
@@ -222,11 +245,11 @@ fn the_environment_overrides_the_programs_sampling() {
         }
         return;
     };
-    let rig = Rig::with(Config::cuda(), |builder| builder.ignore_environment());
+    let rig = Rig::with(Config::cuda(), ProfilerBuilder::ignore_environment);
     assert!(!rig.track.is_off());
     match Profiler::new(&rig.context) {
         Ok(profiler) => {
-            assert!(setting == "off" && profiler.track("main", &rig.stream).unwrap().is_off())
+            assert!(setting == "off" && profiler.track("main", &rig.stream).unwrap().is_off());
         }
         Err(error) => assert!(
             error

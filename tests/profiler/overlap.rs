@@ -64,7 +64,7 @@ fn a_rate_holds_for_tasks_that_hold_guards() {
 
 #[test]
 fn a_budget_holds_however_guards_overlap() {
-    let programs: [fn(&Rig); 4] = [
+    let programs: [fn(&Rig); 6] = [
         |rig| run_tasks(rig, 100_000, |turn| turn % TASKS),
         |rig| {
             let mut guard = rig.track.span("replaced");
@@ -84,6 +84,26 @@ fn a_budget_holds_however_guards_overlap() {
                 let work = run.child("work");
                 rig.stream.launch(10 * US).unwrap();
                 work.end();
+            }
+        },
+        |rig| {
+            let run = rig.track.start("run");
+            let mut work = run.child("work");
+            for _ in 0..300_000 {
+                rig.stream.launch(10 * US).unwrap();
+                work = work.next("work");
+            }
+        },
+        |rig| {
+            let run = rig.track.start("run").as_parent();
+            for _ in 0..1_000 {
+                let step = rig.track.start_under(run, "step");
+                for _ in 0..300 {
+                    let work = step.child("work");
+                    rig.stream.launch(10 * US).unwrap();
+                    work.end();
+                }
+                step.end();
             }
         },
     ];

@@ -149,8 +149,8 @@ impl ProfilerBuilder {
         let triggers = recorder.as_ref().map(|it| it.triggers.clone());
         let mut registry = Registry::new(self.always_timed, triggers.unwrap_or_default());
         registry.add_clock(&clock);
-        let recorded = recorder.as_ref().map_or(Duration::ZERO, |it| it.window);
-        let ledger = Ledger::new(self.keep_recent.max(recorded), &self.limits);
+        let window = recorder.as_ref().map_or(Duration::ZERO, |it| it.window);
+        let ledger = Ledger::new(self.keep_recent.max(window), &self.limits);
 
         let graphs = Graphs::new(self.stamps_graphs);
         graphs.prepare(&clock)?;

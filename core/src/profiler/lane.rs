@@ -10,9 +10,10 @@ use super::budget::MarkerCost;
 use super::labels::Series;
 use super::open::Timed;
 use super::pending::{Begun, Extras, PendingSpans, Placed, Slot};
+use super::proven;
 use super::record::{Attachments, SpanIds};
 use super::track::path_of;
-use super::{Counts, HostThread, Limits, Parent, Shared, SpanId};
+use super::{Counts, HostThread, Limits, Parent, Shared, SpanId, Value};
 use crate::backend::{ErrorKind, EventOptions, Stream, Timestamp};
 use crate::clock::Clock;
 use crate::recorder::{MarkerId, Recorder, Role};
@@ -303,6 +304,19 @@ impl Lane {
         }
     }
 
+    pub(super) fn set_value(
+        &mut self,
+        slot: Slot,
+        key: &'static str,
+        value: Value,
+        shared: &Shared,
+    ) {
+        self.spans.extras(slot).values.set(key, value);
+        if self.spans.at(slot).begun.series.deadline.is_some() {
+            shared.suspects.note_values(&self.spans.draft(slot));
+        }
+    }
+
     /// Reads back up to `limit` markers that have completed, and returns how many there were.
     ///
     /// The spans that they finish are delivered, unless the ledger is in use. They then stay here,
@@ -320,7 +334,7 @@ impl Lane {
         let mut read = 0;
         if limit > 0 && !self.recorder.is_idle() && !shared.is_paused() {
             self.recorder.begin_reading();
-            let idle_latency = self.clock.idle_latency().unwrap_or_default().as_nanos() as u64;
+            let idle_latency = proven::idle_latency(&self.clock);
             while read < limit
                 && let Some((boundary, placed)) = self.recorder.read_next()
             {

@@ -124,7 +124,7 @@ impl LaneLock {
     ) -> (T, Vec<Attachments>) {
         let publish = |time: Timestamp| {
             self.earliest_start
-                .store(time.as_nanos(), Ordering::Release)
+                .store(time.as_nanos(), Ordering::Release);
         };
         if lane.spans.len() == 0 {
             publish(lane.spans.earliest_start());

@@ -2,13 +2,13 @@
 //!
 //! Guards normally end in the reverse of the order in which they began. Tasks that hold guards
 //! across an `await` break that order, and then the innermost guard may well be another task's. So
-//! a guard that outlives an earlier one is a [doubtful](Kinship::Doubtful) parent. If the guards
+//! a guard that outlives an earlier one is a doubtful parent. If the guards
 //! that begin after that do the same, all are doubtful until the overlap is over.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::open::{Kinship, Open};
+use super::open::Open;
 use super::{Parent, SpanId};
 
 /// Numbers the guards of a thread in the order in which they began.
@@ -46,25 +46,14 @@ pub(super) fn innermost(profiler: SpanId) -> Option<(Parent, Serial)> {
     with_guards(|guards| {
         let mut own = guards.list.iter().filter(|it| it.profiler == profiler);
         let guard = own.rfind(|guard| guard.open.is_some())?;
-        let kinship = match &guards.doubtful {
-            Some(doubtful) if doubtful.contains(&guard.serial) => Kinship::Doubtful,
-            _ => Kinship::after(guards.next - guard.serial),
-        };
+        let doubtful = guards.doubtful.as_ref();
         let parent = Parent {
             profiler,
             open: guard.open?,
-            kinship,
+            is_doubtful: doubtful.is_some_and(|it| it.contains(&guard.serial)),
         };
         Some((parent, guard.serial))
     })
-}
-
-/// Counts a token or a timestamp toward the size of the open guards' trees.
-pub(super) fn count_span() {
-    with_guards(|guards| {
-        guards.next += 1;
-        Some(())
-    });
 }
 
 /// Makes `open` the innermost guard.

@@ -6,10 +6,6 @@ use super::pending::Slot;
 use super::sampling::Draw;
 use super::stats::PathId;
 
-/// A span's later children are sampled apart from it, once this many spans have begun inside it.
-/// Otherwise one span round a whole run would have all of the run timed, or none.
-pub(super) const LARGEST_TREE: u64 = 1 << 12;
-
 /// A span that has begun.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Open {
@@ -56,36 +52,14 @@ impl Timed {
 pub struct Parent {
     pub(super) profiler: SpanId,
     pub(super) open: Open,
-    pub(super) kinship: Kinship,
+    /// It may be another task's guard. Its children then take over neither its draw, nor its path,
+    /// nor its values, and if it ends first it was no parent.
+    pub(super) is_doubtful: bool,
 }
 
 impl Parent {
     /// Its markers, if it has any and is not a doubtful parent.
     pub(super) fn certain(&self) -> Option<Timed> {
-        self.open
-            .timed
-            .filter(|_| self.kinship != Kinship::Doubtful)
-    }
-}
-
-/// How much a span takes over from its parent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kinship {
-    /// The parent's draw, path and values.
-    Whole,
-    /// The path and the values, as the tree is past [`LARGEST_TREE`].
-    SampledApart,
-    /// Nothing, as the parent may be another task's guard. If it ends first, it was no parent.
-    Doubtful,
-}
-
-impl Kinship {
-    /// The kinship with a parent inside which `spans` have begun.
-    pub(super) fn after(spans: u64) -> Self {
-        if spans < LARGEST_TREE {
-            Self::Whole
-        } else {
-            Self::SampledApart
-        }
+        self.open.timed.filter(|_| !self.is_doubtful)
     }
 }

@@ -7,7 +7,7 @@ use slab::Slab;
 
 use super::labels::{Name, Series};
 use super::open::Timed;
-use super::proven::ProvenWork;
+use super::proven::{ProvenWork, in_device_time};
 use super::record::{Attachments, weighted};
 use super::stats::PathId;
 use super::value::Values;
@@ -211,6 +211,15 @@ impl PendingSpans {
         self.add_to_parent(&span.begun, timing.duration());
 
         let work = self.work.until(timing.end).saturating_sub(span.work_before);
+        let on_host = timing
+            .end
+            .as_nanos()
+            .saturating_sub(timing.start.as_nanos());
+        let work = in_device_time(
+            work.min(on_host),
+            on_host,
+            timing.duration().as_nanos() as u64,
+        );
         let extras = span.extras;
         let mut record = span.into_record(timing);
         record.proven_work = Duration::from_nanos(work).min(timing.duration());

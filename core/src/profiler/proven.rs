@@ -6,6 +6,25 @@
 //! the parts that are new gives the union, and a span's share is the difference of two sums.
 
 use crate::backend::Timestamp;
+use crate::clock::Clock;
+
+/// How many nanoseconds a marker can take to complete on an idle stream of `clock`'s device.
+pub(super) fn idle_latency(clock: &Clock) -> u64 {
+    if clock.domain().quirks().batches {
+        // It may wait on the host for a flush, however long that takes, and so proves nothing.
+        return u64::MAX;
+    }
+    clock.idle_latency().unwrap_or_default().as_nanos() as u64
+}
+
+/// `nanos` of the host's clock, out of `on_host`, as a part of the same time `on_device`. The two
+/// differ while the host's clock is slewed.
+pub(super) fn in_device_time(nanos: u64, on_host: u64, on_device: u64) -> u64 {
+    if on_host == on_device || on_host == 0 {
+        return nanos;
+    }
+    (nanos as f64 * (on_device as f64 / on_host as f64)).round() as u64
+}
 
 /// The sum so far, and the newest stretch in it, in nanoseconds.
 #[derive(Default)]

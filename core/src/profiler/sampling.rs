@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::Shared;
 use super::budget::{self, Budget};
 use super::labels::Series;
+use super::{Parent, Shared};
 use crate::backend::{Error, ErrorKind, Result};
 
 /// Which spans a profiler times.
@@ -82,6 +82,10 @@ pub(super) const MIN_CHANCE: f64 = 1e-6;
 /// One in this many of a label's sampled-out trees looks whether the budget is due a new plan.
 const LOOK_EVERY: u64 = 16;
 
+/// Once this many spans have begun in a tree, later ones begin trees of their own. Otherwise one
+/// span round a whole run would have all of the run timed, or none.
+const LARGEST_TREE: u32 = 1 << 12;
+
 /// A chance as a share of `u32::MAX`, to compare with a draw.
 pub(super) fn threshold_of(chance: f64) -> u32 {
     (chance * f64::from(u32::MAX)) as u32
@@ -93,6 +97,8 @@ pub(super) fn threshold_of(chance: f64) -> u32 {
 pub(super) struct Draw {
     number: u32,
     highest_threshold: u32,
+    /// What the tree's [size counter](Sampler::tree_size) read as the tree began.
+    size_at_root: u32,
 }
 
 /// A track's random numbers. Threads that race on it may draw the same one, which biases nothing.
@@ -112,6 +118,7 @@ pub(super) struct Sampler {
     /// The threshold of a new tree. Zero is off.
     threshold: AtomicU32,
     seeds: Mutex<fastrand::Rng>,
+    tree_sizes: [AtomicU32; 256],
     is_budgeted: AtomicBool,
     budget: Mutex<Option<Budget>>,
     /// The budget is planned anew at this time, or once this many nanoseconds have been spent.
@@ -124,6 +131,7 @@ impl Sampler {
         Self {
             threshold: AtomicU32::new(0),
             seeds: Mutex::new(fastrand::Rng::with_seed(seed)),
+            tree_sizes: [const { AtomicU32::new(0) }; 256],
             is_budgeted: AtomicBool::new(false),
             budget: Mutex::default(),
             next_plan: AtomicU64::new(0),
@@ -174,10 +182,34 @@ impl Sampler {
 
     /// The draw of a new tree.
     pub(super) fn new_draw(&self, dice: &Dice) -> Draw {
+        let number = dice.roll();
         Draw {
-            number: dice.roll(),
+            number,
             highest_threshold: self.threshold.load(Relaxed),
+            size_at_root: self.tree_size(number).load(Relaxed),
         }
+    }
+
+    /// The counter of the spans in the tree that drew `number`. A parent can be copied to any thread,
+    /// so it cannot hold one. The count is rough: trees share counters, and threads race on them.
+    fn tree_size(&self, number: u32) -> &AtomicU32 {
+        &self.tree_sizes[number as usize % self.tree_sizes.len()]
+    }
+
+    /// Counts a new child of `parent`, and returns the draw that it shares, if any.
+    pub(super) fn tree_of(&self, parent: Option<&Parent>) -> Option<Draw> {
+        let draw = parent.filter(|parent| !parent.is_doubtful)?.open.draw;
+        // While all spans are timed, threads need not meet at the counters.
+        if self.threshold.load(Relaxed) == u32::MAX
+            && !self.is_budgeted()
+            && draw.highest_threshold == u32::MAX
+        {
+            return Some(draw);
+        }
+        let counter = self.tree_size(draw.number);
+        let count = counter.load(Relaxed).wrapping_add(1);
+        counter.store(count, Relaxed);
+        (count.wrapping_sub(draw.size_at_root) <= LARGEST_TREE).then_some(draw)
     }
 
     /// [Decides](Self::decide) on a span, and [counts](Self::count) it.

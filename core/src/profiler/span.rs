@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 
 use super::lane::Ending;
 use super::nesting::{self, Serial};
-use super::open::{Kinship, Timed};
+use super::open::Timed;
 use super::track::{Shape, TrackState};
 use super::{SpanId, Value, Watch};
 
@@ -52,7 +52,7 @@ impl<'a> Span<'a> {
     fn enter(&mut self, label: &str, previous: Option<Ending>) {
         let profiler = self.track.shared().id;
         let (parent, parent_serial) = nesting::innermost(profiler).unzip();
-        let is_doubtful = parent.is_some_and(|parent| parent.kinship == Kinship::Doubtful);
+        let is_doubtful = parent.is_some_and(|parent| parent.is_doubtful);
         if let Some(open) = self
             .track
             .begin(label, parent.as_ref(), previous, Shape::Span)

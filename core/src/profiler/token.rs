@@ -1,9 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::lane::Ending;
-use super::open::{Kinship, Open};
+use super::open::Open;
 use super::track::{Shape, TrackState};
 use super::{Parent, SpanId, Value, Watch};
 
@@ -26,7 +25,6 @@ pub struct SpanToken {
     parent: Option<Parent>,
     /// `None` if the profiler was off, and once the span has ended.
     open: Option<Open>,
-    children: AtomicU64,
 }
 
 impl SpanToken {
@@ -35,7 +33,6 @@ impl SpanToken {
             track: Arc::clone(track),
             parent,
             open: track.begin(label, parent.as_ref(), None, Shape::Span),
-            children: AtomicU64::new(0),
         }
     }
 
@@ -59,7 +56,6 @@ impl SpanToken {
         self.open = self
             .track
             .begin(label, self.parent.as_ref(), previous, Shape::Span);
-        self.children = AtomicU64::new(0);
         self
     }
 
@@ -85,7 +81,7 @@ impl SpanToken {
         Some(Parent {
             profiler: self.track.shared().id,
             open: self.open?,
-            kinship: Kinship::after(self.children.fetch_add(1, Ordering::Relaxed)),
+            is_doubtful: false,
         })
     }
 

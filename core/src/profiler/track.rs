@@ -5,12 +5,12 @@ use std::time::Duration;
 use super::graph::TrackGraphs;
 use super::labels::{Label, Name};
 use super::lane::{Ending, Lane, NewSpan};
-use super::open::{Kinship, Open, Timed};
+use super::open::{Open, Timed};
 use super::pending::Extras;
 use super::record::Attachments;
 use super::registry::NamedTrack;
 use super::route::Route;
-use super::sampling::{Dice, Draw};
+use super::sampling::Dice;
 use super::stats::PathId;
 use super::value::Values;
 use super::{Parent, Profiler, Record, Shared, Span, SpanId, SpanToken, Value, nesting};
@@ -142,7 +142,6 @@ impl TrackState {
 
     /// The guard that a token or a timestamp is nested in if it begins now.
     pub(super) fn parent_here(&self) -> Option<Parent> {
-        nesting::count_span();
         nesting::innermost(self.shared().id).map(|(parent, _)| parent)
     }
 
@@ -163,7 +162,8 @@ impl TrackState {
             self.end(previous?);
             return None;
         };
-        let (shared, series, tree) = (self.shared(), label.series, tree_of(parent));
+        let (shared, series) = (self.shared(), label.series);
+        let tree = shared.sampler.tree_of(parent);
         let (draw, weight) = shared.sampler.decide(series, tree, &self.dice);
         let begun = if weight.is_none() && self.is_in_capture(series) {
             Err(ErrorKind::Capturing)
@@ -283,7 +283,7 @@ impl TrackState {
         let (shared, series, parent) = (self.shared(), label.series, parent.as_ref());
         let weight = shared
             .sampler
-            .choose(shared, series, tree_of(parent), &self.dice)
+            .choose(shared, series, shared.sampler.tree_of(parent), &self.dice)
             .1?;
         series.chosen.increment();
         shared.sampler.charge(series, cost);
@@ -353,19 +353,13 @@ impl TrackState {
             return self.set_in_capture(span, key, value);
         }
         self.with_lane(span, |lane, _| {
-            lane.spans.extras(span.slot).values.set(key, value)
+            lane.set_value(span.slot, key, value, self.shared());
         });
     }
 }
 
-/// The draw that a child of `parent` shares.
-fn tree_of(parent: Option<&Parent>) -> Option<Draw> {
-    let whole = parent.filter(|parent| parent.kinship == Kinship::Whole);
-    whole.map(|parent| parent.open.draw)
-}
-
 /// The path that a child of `parent` continues.
 pub(super) fn path_of(parent: Option<&Parent>) -> PathId {
-    let certain = parent.filter(|parent| parent.kinship != Kinship::Doubtful);
+    let certain = parent.filter(|parent| !parent.is_doubtful);
     certain.map_or(PathId::ROOT, |parent| parent.open.path)
 }

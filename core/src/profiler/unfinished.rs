@@ -85,7 +85,7 @@ impl UnfinishedSpan {
         record.proven_since = end;
         record.values.set("unfinished", true.into());
         if self.start.is_none() {
-            record.values.set("started", false.into());
+            record.values.set("start_seen", false.into());
         }
         if !self.ended {
             record.host_end = end;

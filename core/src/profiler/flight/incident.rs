@@ -12,7 +12,7 @@ pub struct Incident {
     /// The spans that finished, and took too long: the first 1,024 since the last incident.
     pub culprits: Vec<Record>,
     /// The spans that have been unfinished for too long. Each ends at [`at`](Self::at), and has the
-    /// value `unfinished`. One that has the value `started`, which is false, starts at its submit time.
+    /// value `unfinished`. One that has the value `start_seen`, which is false, starts at its submit time.
     pub unfinished: Vec<Record>,
     pub(super) window: Window,
     /// Culprits that have left the window, and the other spans that a stuck stream is in.

@@ -40,6 +40,12 @@ impl Suspects {
         }
     }
 
+    pub(in crate::profiler) fn note_values(&self, record: &Record) {
+        if let Some((_, span)) = self.0.lock().get_mut(&record.id) {
+            *span = UnfinishedSpan::new(record, None, false);
+        }
+    }
+
     pub(in crate::profiler) fn note_finished(&self, series: &Series, id: SpanId) {
         if series.deadline.is_some() {
             self.0.lock().remove(&id);

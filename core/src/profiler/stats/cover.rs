@@ -39,7 +39,7 @@ impl Covered {
                 .figure(tally.proven_work)
                 .filter(|_| busy >= tally.covered)
         } else {
-            tally.observed(busy.saturating_sub(tally.unproven))
+            tally.observed(tally.in_device_time(busy).saturating_sub(tally.unproven))
         };
         Self {
             busy: busy_figure(tally, busy, is_exact),
@@ -50,7 +50,7 @@ impl Covered {
 }
 
 fn busy_figure(tally: &Tally, nanos: u64, is_exact: bool) -> Option<Figure> {
-    let mut figure = tally.observed(nanos)?;
+    let mut figure = tally.observed(tally.in_device_time(nanos))?;
     if !is_exact {
         figure.basis = Basis::Observed;
     }
@@ -104,8 +104,8 @@ impl Cover {
         let idle = ((self.last_end - self.first_start).as_nanos() as u64).saturating_sub(busy);
 
         let busy = busy_figure(tally, self.reported_busy.part(busy, period), is_exact);
-        let work = tally.observed(self.reported_work.part(work, period));
-        let idle = tally.observed(self.reported_idle.part(idle, period));
+        let work = tally.observed(tally.in_device_time(self.reported_work.part(work, period)));
+        let idle = tally.observed(tally.in_device_time(self.reported_idle.part(idle, period)));
         // A sample says nothing of how the spans that it left out overlapped.
         Covered {
             busy,

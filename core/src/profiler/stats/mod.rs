@@ -86,6 +86,22 @@ struct TrackStats {
     cover: Cover,
     /// An index into [`Statistics::devices`].
     device: usize,
+    /// How many of the spans that sampling chose have been in a period.
+    reported: u64,
+    /// So many had been chosen when a period last had spans that were sampled out.
+    chosen_among_others: u64,
+}
+
+impl TrackStats {
+    /// Marks a period's `tally` as a sample if its spans were pending in an earlier period that had
+    /// spans sampled out, since those ran among them. `chosen` is the track's count so far.
+    fn end_period(&mut self, tally: &mut Tally, chosen: u64) {
+        tally.is_sample |= self.reported < self.chosen_among_others;
+        self.reported += tally.timed + tally.lost;
+        if tally.sampled_out > 0 {
+            self.chosen_among_others = chosen;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -141,7 +157,12 @@ impl Statistics {
                 self.devices.len() - 1
             });
             let cover = Cover::new(TRACK_STRETCHES);
-            TrackStats { cover, device }
+            TrackStats {
+                cover,
+                device,
+                reported: 0,
+                chosen_among_others: 0,
+            }
         });
         let device = &mut self.devices[track.device].1;
         (&mut self.labels[series.index], &mut track.cover, device)
@@ -156,6 +177,11 @@ impl Statistics {
         let with_rows = all.iter().filter(|it| self.stats_of(it).0.update(it));
         let mut series: Vec<&Series> = with_rows.map(|series| &**series).collect();
         series.sort_by_key(|it| (device_of(&it.name.track), it.name.track.index, it.index));
+
+        let mut chosen = vec![0; self.tracks.len()];
+        for series in all {
+            chosen[series.name.track.index] += series.chosen.get();
+        }
 
         let until = self.settled_until;
         let mut rows = Vec::new();
@@ -172,6 +198,10 @@ impl Statistics {
                     rows.push(row(series, Scope::Label, &tally, covered));
                     bases[series.index].0 = tally.basis();
                     track_tally.merge(&tally);
+                }
+                let track = on_track[0].name.track.index;
+                if let (Period::SinceLast, Some(stats)) = (period, &mut self.tracks[track]) {
+                    stats.end_period(&mut track_tally, chosen[track]);
                 }
                 for series in on_track {
                     bases[series.index].1 = track_tally.basis();

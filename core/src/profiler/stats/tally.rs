@@ -4,6 +4,7 @@ use super::distribution::Distribution;
 use super::{Basis, Figure};
 use crate::backend::Timestamp;
 use crate::profiler::Record;
+use crate::profiler::proven::in_device_time;
 use crate::profiler::record::weighted;
 
 #[derive(Clone, Default)]
@@ -11,12 +12,14 @@ pub(super) struct Tally {
     pub(super) timed: u64,
     pub(super) sampled_out: u64,
     pub(super) lost: u64,
-    /// Some span stands for more than itself.
-    is_weighted: bool,
+    /// Some span stands for more than itself, or ran among spans that were sampled out.
+    pub(super) is_sample: bool,
     /// Sums in which each span counts for as many as it stands for.
     pub(super) total: u64,
     pub(super) proven_work: u64,
-    /// Sums over the timed spans alone: from start to end, and the part with no proven work.
+    /// Sums over the timed spans alone: of the durations, of the host's time from start to end, and
+    /// of the parts of the durations with no proven work.
+    measured: u64,
     pub(super) covered: u64,
     pub(super) unproven: u64,
     pub(super) proven_work_of_max: u64,
@@ -36,11 +39,12 @@ impl Tally {
         let work = record.proven_work.as_nanos() as u64;
 
         self.timed += 1;
-        self.is_weighted |= weight > 1.0;
+        self.is_sample |= weight > 1.0;
         accumulate(&mut self.total, weighted(timing.duration(), weight));
         accumulate(&mut self.proven_work, weighted(record.proven_work, weight));
+        accumulate(&mut self.measured, duration);
         accumulate(&mut self.covered, covered);
-        accumulate(&mut self.unproven, covered.saturating_sub(work));
+        accumulate(&mut self.unproven, duration.saturating_sub(work));
         if duration > self.durations.max {
             self.proven_work_of_max = work;
         }
@@ -54,9 +58,10 @@ impl Tally {
         self.timed += other.timed;
         self.sampled_out += other.sampled_out;
         self.lost += other.lost;
-        self.is_weighted |= other.is_weighted;
+        self.is_sample |= other.is_sample;
         accumulate(&mut self.total, other.total);
         accumulate(&mut self.proven_work, other.proven_work);
+        accumulate(&mut self.measured, other.measured);
         accumulate(&mut self.covered, other.covered);
         accumulate(&mut self.unproven, other.unproven);
         if other.durations.max > self.durations.max {
@@ -75,6 +80,11 @@ impl Tally {
         };
     }
 
+    /// A stretch of the host's clock among these spans, in the time that their durations are in.
+    pub(super) fn in_device_time(&self, nanos: u64) -> u64 {
+        in_device_time(nanos, self.covered, self.measured)
+    }
+
     pub(super) fn count(&self) -> u64 {
         self.timed + self.sampled_out + self.lost
     }
@@ -82,7 +92,7 @@ impl Tally {
     /// The basis of figures that sampling can estimate. Losses are not random, so nothing can be
     /// said of the spans that they took.
     pub(super) fn basis(&self) -> Basis {
-        if self.is_weighted || self.sampled_out > 0 {
+        if self.is_sample || self.sampled_out > 0 {
             Basis::Estimated
         } else if self.lost > 0 {
             Basis::Observed
