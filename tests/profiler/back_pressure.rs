@@ -82,6 +82,22 @@ fn a_thread_that_is_stuck_in_the_driver_holds_up_no_other_streams_results() {
 }
 
 #[test]
+fn stopping_does_not_take_a_stuck_stream_for_an_empty_one() {
+    without_hanging(|| {
+        let rig = Rig::new(Config::cuda());
+        let (full, barrier) = full_stream(&rig, 0);
+        let track = rig.profiler.track("full", &full).unwrap();
+        let collector = Collector::spawn(SECOND).unwrap();
+        let _received = sink_of(&collector, &rig.profiler);
+        let stuck = thread::spawn(move || track.timestamp("stuck"));
+        barrier.wait();
+        assert_eq!(collector.stop_within(10 * MS), 1);
+        barrier.wait();
+        stuck.join().unwrap();
+    });
+}
+
+#[test]
 fn only_a_pause_waits_for_a_thread_that_is_stuck_in_the_driver() {
     without_hanging(|| {
         let rig = Rig::new(Config::cuda());
@@ -146,7 +162,8 @@ fn slow_sinks_hold_up_no_future_no_other_sink_and_no_stop() {
         }
         barrier.wait();
 
-        let received = sink_of(&collector, &rig.profiler);
+        let (sender, batches) = mpsc::channel();
+        collector.collect_from(&rig.profiler, move |batch| _ = sender.send(batch.len()));
         rig.stream.launch(SECOND).unwrap();
         let future = pin!(collector.when(rig.track.start("awaited").end_and_watch()));
         let (sender, woken) = mpsc::channel();
@@ -158,7 +175,9 @@ fn slow_sinks_hold_up_no_future_no_other_sink_and_no_stop() {
         );
         rig.sim.run_until_idle();
         woken.recv().unwrap();
-        assert_eq!(received.recv().unwrap().label(), "awaited");
+        assert_eq!(batches.iter().find(|&len| len > 0), Some(1));
+        // The next batch shows that the quick sink is done with that one.
+        assert_eq!(batches.recv(), Ok(0));
 
         assert_eq!(collector.stop_within(10 * MS), 1);
         barrier.wait();

@@ -41,6 +41,41 @@ fn stopping_counts_what_a_hung_device_or_an_open_span_leaves() {
 }
 
 #[test]
+fn stopping_counts_what_a_sink_still_has_in_hand_or_has_lost() {
+    without_hanging(|| {
+        let rig = Rig::new(Config::cuda());
+        let [slow, panicking] = [(); 2].map(|()| Collector::spawn(HOUR).unwrap());
+        let (release, released) = mpsc::channel::<()>();
+        slow.collect_from(&rig.profiler, move |_| _ = released.recv());
+        panicking.collect_from(&rig.profiler, |_| panic!("the sink failed"));
+        (0..100).for_each(|_| rig.run("work", US));
+        assert_eq!((slow.stop_within(100 * MS), panicking.stop()), (100, 100));
+        drop(release);
+    });
+}
+
+#[test]
+fn a_sink_is_called_before_its_interval_rather_than_lose_records() {
+    let mut limits = Limits::default();
+    limits.pending_spans = 1_000;
+    let rig = Rig::with(Config::cuda(), |builder| builder.limits(limits));
+    let (collector, had) = (
+        Collector::spawn(HOUR).unwrap(),
+        Arc::<AtomicUsize>::default(),
+    );
+    let count = Arc::clone(&had);
+    collector.collect_from(&rig.profiler, move |records| {
+        count.fetch_add(records.len(), Ordering::Relaxed);
+    });
+    for begun in 1..=8_000 {
+        rig.run("work", US);
+        // The test keeps just short of the limit, however slowly the sink's thread gets to run.
+        eventually(|| begun < had.load(Ordering::Relaxed) + 1_000);
+    }
+    assert_eq!((collector.stop(), had.load(Ordering::Relaxed)), (0, 8_000));
+}
+
+#[test]
 fn each_sink_and_the_program_get_every_record_whoever_reads() {
     let readers: [fn(&Rig) -> Vec<Record>; 5] = [
         Rig::finish,
@@ -188,10 +223,12 @@ fn a_sink_that_falls_too_far_behind_loses_its_oldest_and_that_is_counted() {
     let rig = Rig::with(Config::cuda(), |builder| builder.limits(limits));
     let collector = Collector::spawn(HOUR).unwrap();
     let received = sink_of(&collector, &rig.profiler);
-    for _ in 0..25 {
-        rig.track.span("work").end_and_watch().wait(SECOND).unwrap();
-    }
-    collector.stop();
+    collector.pause_for(|| {
+        for _ in 0..25 {
+            rig.track.span("work").end_and_watch().wait(SECOND).unwrap();
+        }
+    });
+    assert_eq!(collector.stop(), 15);
     assert_eq!((received.iter().count(), rig.counts().unclaimed), (10, 15));
 }
 

@@ -166,3 +166,19 @@ fn the_ring_keeps_the_newest_that_fit() {
         ["c", "d", "e"]
     );
 }
+
+#[test]
+fn a_flood_of_random_ids_leaves_rows_for_later_labels_of_its_own_track() {
+    let ids: [fn(&mut fastrand::Rng) -> String; 2] = [
+        |rng| (0..12).map(|_| rng.alphanumeric()).collect(),
+        |rng| [(); 5].map(|()| format!("{:04x}", rng.u16(..))).join("-"),
+    ];
+    for id in ids {
+        let (rig, mut rng) = (Rig::new(Config::cuda()), fastrand::Rng::with_seed(1));
+        (0..50_000).for_each(|_| rig.run(&format!("request {}", id(&mut rng)), US));
+        rig.run("later", US);
+        assert_eq!(rig.finish().len(), 50_001);
+        let snapshot = rig.profiler.snapshot();
+        assert_eq!(snapshot.row("main", "later").unwrap().timed, 1);
+    }
+}

@@ -81,7 +81,7 @@ fn a_node_whose_parent_is_still_open_says_so() {
 }
 
 #[test]
-fn paths_past_the_limit_are_counted() {
+fn paths_past_the_limit_are_counted_and_leave_room_for_other_labels() {
     let rig = Rig::new(Config::ideal());
     let mut guards: Vec<_> = (0..70_000).map(|_| rig.track.span("deeper")).collect();
     while guards.pop().is_some() {}
@@ -89,8 +89,14 @@ fn paths_past_the_limit_are_counted() {
     let snapshot = rig.profiler.snapshot();
     assert_eq!(
         (snapshot.paths.len(), snapshot.spans_without_path),
-        (65_536, 4_464)
+        (65_536 + 16, 4_464 - 16)
     );
+
+    let later = rig.track.span("later");
+    rig.run("child", US);
+    later.end();
+    rig.finish();
+    assert!(rig.profiler.snapshot().path(&["later", "child"]).is_some());
 }
 
 #[test]

@@ -62,7 +62,8 @@ impl Drop for Threads {
 }
 
 impl Collector {
-    /// Starts the threads, which collect every `interval` while spans are pending.
+    /// Starts the threads, which collect every `interval` while spans are pending, and sooner if
+    /// many records wait.
     ///
     /// # Errors
     /// When the operating system cannot start a thread.
@@ -120,8 +121,9 @@ impl Collector {
     /// **Blocks** until the sinks have had every span that has ended, and drops them. It waits at
     /// most 10 s for the device, and as long again for the sinks.
     ///
-    /// Returns how many spans are left, added up over the sinks: still open, still on the device, or
-    /// waiting for a slow sink. Futures go on until they complete or are dropped.
+    /// Returns how many spans the sinks have missed, added up over them: those that are still open,
+    /// on the device or with a slow sink, and those that a sink lost by a panic or by falling too far
+    /// behind. Futures go on until they complete or are dropped.
     pub fn stop(self) -> u64 {
         self.stop_within(PATIENCE)
     }

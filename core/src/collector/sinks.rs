@@ -71,12 +71,21 @@ impl State {
 }
 
 /// A profiler's way to wake one of its sinks.
-struct Alarm(Weak<Sinks>, SinkId);
+struct Alarm {
+    sinks: Weak<Sinks>,
+    id: SinkId,
+    /// The sink does not wait for its interval.
+    is_urgent: bool,
+}
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        if let Some(sinks) = self.0.upgrade() {
-            sinks.schedule_next(&mut sinks.state.lock(), self.1);
+        if let Some(sinks) = self.sinks.upgrade() {
+            let mut state = sinks.state.lock();
+            if self.is_urgent {
+                state.schedule(self.id, Instant::now());
+            }
+            sinks.schedule_next(&mut state, self.id);
         }
     }
 }
@@ -112,8 +121,16 @@ impl Sinks {
         let mut state = self.state.lock();
         state.next_id += 1;
         let id = state.next_id;
-        let alarm = Arc::new(Alarm(Arc::downgrade(self), id)).into();
-        let subscribe = || Subscription::to_records(profiler, alarm);
+        let alarm = |is_urgent| {
+            let sinks = Arc::downgrade(self);
+            Arc::new(Alarm {
+                sinks,
+                id,
+                is_urgent,
+            })
+            .into()
+        };
+        let subscribe = || Subscription::to_records(profiler, alarm(false), alarm(true));
         if let Some(subscription) = MutexGuard::unlocked(&mut state, subscribe) {
             let entry = Entry {
                 subscription: Arc::new(subscription),
@@ -250,7 +267,9 @@ impl Sinks {
         subscription.read_back();
         drop(pass);
         subscription.take(buffer);
-        survive(|| sink(buffer.make_contiguous()));
+        if survive(|| sink(buffer.make_contiguous())).is_some() {
+            subscription.note_handled(buffer.len());
+        }
         match subscription.activity() {
             // While records keep coming, polling costs the program less than being woken by it.
             Activity::Idle if !buffer.is_empty() => Activity::Busy,

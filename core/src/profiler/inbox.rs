@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::ops::Deref;
+use std::task::Waker;
 
 use slab::Slab;
 
@@ -20,8 +21,16 @@ pub(super) struct Inboxes {
     /// How many of the program's records were discarded since it last collected.
     missed: u64,
     pub(super) program_collects: bool,
-    sinks: Slab<VecDeque<Record>>,
+    sinks: Slab<SinkInbox>,
     pub(super) unclaimed: u64,
+}
+
+struct SinkInbox {
+    records: VecDeque<Record>,
+    /// How many records have ever been added.
+    added: u64,
+    /// Calls the sink before its time, so that it empties this before it is full.
+    hurry: Waker,
 }
 
 impl Inboxes {
@@ -32,10 +41,15 @@ impl Inboxes {
         room: usize,
         garbage: &mut Vec<Attachments>,
     ) {
-        let new = records.len();
+        let (new, quarter) = (records.len(), room.div_ceil(4).max(1));
         for (_, inbox) in &mut self.sinks {
-            self.unclaimed += make_room(inbox, new, room, garbage);
-            inbox.extend(records.iter().cloned());
+            self.unclaimed += make_room(&mut inbox.records, new, room, garbage);
+            inbox.records.extend(records.iter().cloned());
+            inbox.added += new as u64;
+            let has_come_round = inbox.added % (quarter as u64) < new as u64;
+            if has_come_round && inbox.records.len() >= quarter {
+                inbox.hurry.wake_by_ref();
+            }
         }
 
         let has_sinks = !self.sinks.is_empty();
@@ -60,18 +74,26 @@ impl Inboxes {
     }
 
     /// Opens a sink's inbox, with the records that nobody has had yet, and returns its key.
-    pub(super) fn open(&mut self) -> usize {
+    pub(super) fn open(&mut self, hurry: Waker) -> usize {
         let waiting = self.program.iter().rev().take(self.new_to_sinks).rev();
-        self.sinks.insert(waiting.cloned().collect())
+        self.sinks.insert(SinkInbox {
+            added: waiting.len() as u64,
+            records: waiting.cloned().collect(),
+            hurry,
+        })
     }
 
     /// Closes a sink's inbox, and returns what was left in it.
     pub(super) fn close(&mut self, sink: usize) -> VecDeque<Record> {
-        self.sinks.remove(sink)
+        self.sinks.remove(sink).records
     }
 
     pub(super) fn waiting_for(&self, sink: usize) -> usize {
-        self.sinks[sink].len()
+        self.sinks[sink].records.len()
+    }
+
+    pub(super) fn ever_added_for(&self, sink: usize) -> u64 {
+        self.sinks[sink].added
     }
 
     /// Swaps a sink's records for the empty `buffer`.
@@ -82,7 +104,7 @@ impl Inboxes {
         sink: usize,
         buffer: &mut VecDeque<Record>,
     ) -> Vec<Attachments> {
-        mem::swap(&mut self.sinks[sink], buffer);
+        mem::swap(&mut self.sinks[sink].records, buffer);
         let copies = self
             .program
             .iter_mut()

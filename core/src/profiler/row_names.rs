@@ -3,6 +3,9 @@
 //! Too many names nearly always means ids in them. So names are grouped by their pattern, in which
 //! each word with a digit is `#`. Past the limit, a pattern that already has many rows gets one more
 //! for all the rest, such as `request #`, and other names still get their own from a reserve.
+//!
+//! A random id can have words with no digit, and so makes new patterns without end. Those names are
+//! known by their length instead, and are kept from using the reserve up.
 
 use std::borrow::Cow;
 
@@ -28,6 +31,8 @@ pub(super) struct RowNames {
 struct Scope {
     from_reserve: usize,
     rows_by_pattern: HashMap<String, usize>,
+    /// By the length of the name that brought each in.
+    patterns_by_length: HashMap<usize, usize>,
 }
 
 impl RowNames {
@@ -43,13 +48,14 @@ impl RowNames {
         let scope = self.scopes.entry(pattern_of(scope)).or_default();
         let pattern = pattern_of(name);
         if let Some(past_limit) = self.rows.checked_sub(limit) {
-            let alike = scope.rows_by_pattern.get(&pattern);
-            let is_flood = alike.is_some_and(|&rows| rows > limit / FLOOD);
+            let are_many = |count: Option<&usize>| count.is_some_and(|&it| it > limit / FLOOD);
+            let is_flood = are_many(scope.rows_by_pattern.get(&pattern));
+            let is_random = !is_flood && are_many(scope.patterns_by_length.get(&name.len()));
             let is_full =
                 past_limit >= limit / RESERVE || scope.from_reserve >= limit / RESERVE_OF_SCOPE;
             if (is_flood || is_full) && exists(&pattern) {
                 return pattern.into();
-            } else if is_full {
+            } else if is_full || is_random {
                 return OTHER.into();
             }
             scope.from_reserve += 1;
@@ -59,7 +65,9 @@ impl RowNames {
             }
         }
         self.rows += 1;
-        *scope.rows_by_pattern.entry(pattern).or_default() += 1;
+        let alike = scope.rows_by_pattern.entry(pattern).or_default();
+        *scope.patterns_by_length.entry(name.len()).or_default() += usize::from(*alike == 0);
+        *alike += 1;
         name.into()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -37,6 +38,7 @@ pub(crate) struct Subscription {
     pub(super) shared: Arc<Shared>,
     listener: usize,
     inbox: Option<usize>,
+    handled: AtomicU64,
 }
 
 impl Subscription {
@@ -47,16 +49,18 @@ impl Subscription {
             shared: Arc::clone(&profiler.shared),
             listener: profiler.shared.listeners.0.lock().insert(waker),
             inbox: None,
+            handled: AtomicU64::new(0),
         }
     }
 
-    /// As [`new`](Self::new), but it gets every record. There is none in a forked child.
-    pub(crate) fn to_records(profiler: &Profiler, waker: Waker) -> Option<Self> {
+    /// As [`new`](Self::new), but it gets every record, and `hurry` is woken when many of those wait.
+    /// There is none in a forked child.
+    pub(crate) fn to_records(profiler: &Profiler, waker: Waker, hurry: Waker) -> Option<Self> {
         let inbox = profiler
             .shared
             .lock(&profiler.shared.ledger)?
             .inboxes
-            .open();
+            .open(hurry);
         let mut subscription = Self::new(profiler, waker);
         subscription.inbox = Some(inbox);
         Some(subscription)
@@ -94,9 +98,21 @@ impl Subscription {
         self.inbox.map_or(0, |it| ledger.inboxes.waiting_for(it))
     }
 
-    /// How many spans have begun whose records it has not taken.
+    /// Notes that the subscriber is done with this many of the records that it took.
+    pub(crate) fn note_handled(&self, records: usize) {
+        self.handled.fetch_add(records as u64, Ordering::Relaxed);
+    }
+
+    /// How many spans are pending, or have records that were due to it and are not handled.
     pub(crate) fn left(&self) -> u64 {
-        self.shared.counts().pending + self.waiting() as u64
+        let mut pending = self.shared.counts().pending;
+        // A stuck stream's counts are old, and lack at least the span that is stuck.
+        self.shared.for_each_lane(0, |lane| {
+            pending += u64::from(lane.visit(|_| ()).is_none());
+        });
+        let ledger = self.shared.ledger.lock();
+        let due = self.inbox.map_or(0, |it| ledger.inboxes.ever_added_for(it));
+        pending + due - self.handled.load(Ordering::Relaxed)
     }
 
     pub(crate) fn activity(&self) -> Activity {

@@ -13,6 +13,9 @@ use crate::profiler::labels::Series;
 use crate::profiler::record::weighted;
 
 const MOST_PATHS: usize = 1 << 16;
+/// Past that, each label gets a few more from a reserve, so that a flood leaves room for the others.
+const RESERVE: usize = MOST_PATHS / 2;
+const RESERVE_OF_LABEL: u8 = 16;
 
 /// Names a path by a 64-bit hash, so that a span that is sampled out has one at no real cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,7 +48,9 @@ struct Node {
 #[derive(Default)]
 pub(super) struct Paths {
     nodes: HashMap<PathId, Node>,
-    /// Timed spans whose paths came after [`MOST_PATHS`] others.
+    /// By the index of a series.
+    from_reserve: HashMap<usize, u8>,
+    /// Timed spans whose paths found no room.
     pub(super) left_out: u64,
 }
 
@@ -53,8 +58,12 @@ impl Paths {
     pub(super) fn add(&mut self, record: &Record) {
         let path = record.parent_path.child(&record.series);
         if self.nodes.len() >= MOST_PATHS && !self.nodes.contains_key(&path) {
-            self.left_out += 1;
-            return;
+            let taken = self.from_reserve.entry(record.series.index).or_default();
+            if *taken == RESERVE_OF_LABEL || self.nodes.len() == MOST_PATHS + RESERVE {
+                self.left_out += 1;
+                return;
+            }
+            *taken += 1;
         }
         let node = self.nodes.entry(path).or_insert_with(|| Node {
             parent: record.parent_path,

@@ -13,7 +13,7 @@ pub struct Snapshot {
     pub rows: Vec<Row>,
     /// The tree of paths, each node followed by its children. [`tree`](Self::tree) displays it.
     pub paths: Vec<PathRow>,
-    /// Timed spans that are missing from `paths`, which has room for 65,536 nodes.
+    /// Timed spans that are missing from `paths`, which past 65,536 nodes takes only 16 more of a label.
     pub spans_without_path: u64,
     /// What has become of every span since the profiler was made.
     pub counts: Counts,
