@@ -32,8 +32,10 @@ pub(super) type TaskBody = Box<dyn FnOnce() -> Result<()> + Send>;
 /// # let context = gputick_mock::Simulator::default().context(0)?;
 /// let queue = Queue::builder(&context).build()?;
 /// let input = HostEvent::new(&context, "read the input");
-/// let command = queue.command("upload").after([&input.event()]);
-/// let upload = command.submit_or_hold(|stream| stream.launch(Duration::from_micros(80)))?;
+/// let upload = queue
+///     .command("upload")
+///     .after([&input.event()])
+///     .submit_or_hold(|stream| stream.launch(Duration::from_micros(80)))?;
 /// assert_eq!(upload.status(), Status::Submitted);
 ///
 /// input.complete();
