@@ -1,7 +1,7 @@
 //! Statistics by path, and values that children inherit.
 
-use gputick::mock::Config;
-use gputick::profiler::{Basis, Value};
+use gputick::mock::{CaptureMode, Config};
+use gputick::profiler::{Basis, Detail, Value};
 use gputick::{Record, Sampling};
 
 use crate::rig::{MS, Rig, US};
@@ -60,6 +60,29 @@ fn own_time_is_estimated_without_bias() {
     let own = snapshot.path(&["step", "mlp"]).unwrap().own.unwrap();
     assert_eq!(own.basis, Basis::Estimated);
     assert!(own.duration().abs_diff(200 * MS) < 12 * MS, "{own:?}");
+}
+
+#[test]
+fn a_graphs_replay_is_not_the_own_time_of_the_span_round_it() {
+    let rig = Rig::new(Config::cuda());
+    rig.stream.begin_capture(CaptureMode::Global).unwrap();
+    rig.stream.launch(10 * MS).unwrap();
+    let graph = rig.stream.end_capture().unwrap();
+    let mut twin = rig.track.twin("replay", &graph, Detail::Nodes).unwrap();
+
+    let step = rig.track.span("step");
+    rig.stream.launch(MS).unwrap();
+    twin.launch().unwrap();
+    step.end();
+    rig.finish();
+    let own = rig
+        .profiler
+        .snapshot()
+        .path(&["step"])
+        .unwrap()
+        .own
+        .unwrap();
+    assert!(own.duration().abs_diff(MS) < 50 * US, "{own:?}");
 }
 
 #[test]
