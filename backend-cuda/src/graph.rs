@@ -5,7 +5,9 @@ use std::ptr;
 
 use gputick_core::Result;
 use gputick_core::backend::graph::NodeKind;
-use gputick_driver::{GpuContext, GpuDevice, GraphVendor, RawFunction, RawGraph, RawNode, Vendor};
+use gputick_driver::{
+    GpuContext, GpuDevice, GraphVendor, LaunchShape, RawFunction, RawGraph, RawNode, Vendor,
+};
 
 use crate::vendor::Cuda;
 
@@ -48,24 +50,26 @@ pub(crate) struct MemsetParameters {
 // SAFETY: the structs above are those of NVIDIA's header, and the source has the kernels.
 unsafe impl GraphVendor for Cuda {
     fn stamp_source(&self, device: &GpuDevice) -> String {
-        let stamp_without = |mark: &str| -> String {
-            let lines = include_str!("stamp.ptx").lines();
-            let kept = lines.filter(|line| !line.contains(mark));
-            kept.flat_map(|line| [line.split("//").next().unwrap_or_default(), "\n"])
-                .collect()
-        };
-        let (version, target, overlapping) = if self.has_programmatic_edges(device) {
-            ("7.8", "sm_90", stamp_without("// plain"))
+        let (header, overlapping) = if self.has_programmatic_edges(device) {
+            (".version 7.8\n.target sm_90\n", Some("overlapping"))
         } else {
-            ("6.0", "sm_50", String::new())
+            (".version 6.0\n.target sm_50\n", None)
         };
-        let (plain, read_clock) = (
-            stamp_without("// overlapping"),
-            include_str!("read_clock.ptx"),
-        );
-        format!(
-            ".version {version}\n.target {target}\n.address_size 64\n{plain}{overlapping}{read_clock}"
-        )
+        let mut source = [header, ".address_size 64\n", include_str!("read_clock.ptx")].concat();
+        for form in ["plain", "deferred", "publishing"]
+            .into_iter()
+            .chain(overlapping)
+        {
+            for line in include_str!("stamp.ptx").lines() {
+                if line
+                    .split_once("; //:")
+                    .is_none_or(|(_, forms)| forms.contains(form))
+                {
+                    source.extend([&line.replace("FORM", form), "\n"]);
+                }
+            }
+        }
+        source
     }
 
     fn has_programmatic_edges(&self, device: &GpuDevice) -> bool {
@@ -114,12 +118,13 @@ unsafe impl GraphVendor for Cuda {
         context: &GpuContext,
         graph: RawGraph,
         kernel: RawFunction,
+        shape: LaunchShape,
         arguments: &mut [*mut c_void],
     ) -> Result<RawNode> {
         let parameters = KernelParameters {
             function: kernel,
-            grid: [1; 3],
-            block: [1; 3],
+            grid: shape.grid,
+            block: shape.block,
             arguments: arguments.as_mut_ptr(),
             ..KernelParameters::default()
         };

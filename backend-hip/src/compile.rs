@@ -95,12 +95,15 @@ mod tests {
             let signatures = metadata::signatures(&code).unwrap();
             signatures.into_values().collect::<Vec<_>>()
         };
-        // By name: flush, gate and spin; then the clock's reader and the stamp.
+        // By name: flush, gate and spin; then three stamps and the clock's reader.
         assert_eq!(
             sizes(include_str!("abilities.hip")),
             [&[8][..], &[8; 3], &[8]]
         );
-        assert_eq!(sizes(include_str!("stamps.hip")), [&[8][..], &[8; 6]]);
+        assert_eq!(
+            sizes(include_str!("stamps.hip")),
+            [&[8; 6][..], &[8; 6], &[8; 6], &[8]]
+        );
     }
 
     #[test]

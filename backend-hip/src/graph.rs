@@ -6,7 +6,8 @@ use std::ptr;
 use gputick_core::Result;
 use gputick_core::backend::graph::NodeKind;
 use gputick_driver::{
-    GpuContext, GpuDevice, GraphVendor, Library, RawFunction, RawGraph, RawNode, RawStream,
+    GpuContext, GpuDevice, GraphVendor, LaunchShape, Library, RawFunction, RawGraph, RawNode,
+    RawStream,
 };
 
 use crate::vendor::Hip;
@@ -140,12 +141,13 @@ unsafe impl GraphVendor for Hip {
         context: &GpuContext,
         graph: RawGraph,
         kernel: RawFunction,
+        shape: LaunchShape,
         arguments: &mut [*mut c_void],
     ) -> Result<RawNode> {
         let parameters = KernelParameters {
             function: kernel,
-            grid: [1; 3],
-            block: [1; 3],
+            grid: shape.grid,
+            block: shape.block,
             arguments: arguments.as_mut_ptr(),
             ..KernelParameters::default()
         };

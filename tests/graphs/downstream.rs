@@ -78,6 +78,22 @@ fn unfinished_names_the_node_that_a_twin_hangs_in() {
 }
 
 #[test]
+fn unfinished_names_the_node_of_a_large_twin_in_each_replay() {
+    let rig = Rig::new();
+    let graph = rig.capture(|| (0..40).for_each(|layer| rig.run(&layer.to_string(), MS)));
+    let mut twin = rig.track.twin("replay", &graph, Detail::Spans).unwrap();
+    for (elapsed, layer) in [(30_500, "30"), (500, "0"), (7_500, "7")] {
+        twin.launch().unwrap();
+        rig.sim.advance(elapsed * US);
+        assert_eq!(
+            unfinished(&rig),
+            [("replay".into(), true), (layer.into(), true)]
+        );
+        assert_eq!(rig.finish().len(), 41);
+    }
+}
+
+#[test]
 fn unfinished_names_the_span_that_a_stamped_graph_hangs_in() {
     let rig = Rig::stamping(Config::cuda());
     rig.stream.replay(&graph_that_hangs(&rig)).unwrap();

@@ -299,6 +299,32 @@ fn an_update_takes_effect_in_order_and_frees_the_old_stamps() {
 }
 
 #[test]
+fn large_twins_share_a_small_log_whatever_its_stamps_were_used_for() {
+    let rig = Rig::with(small_log(), |builder| builder);
+    let twin_of = |nodes: u32| {
+        let graph =
+            rig.capture(|| (0..nodes).for_each(|node| drop(rig.stream.launch((node + 1) * US))));
+        (
+            rig.track.twin("replay", &graph, Detail::Nodes).unwrap(),
+            nodes,
+        )
+    };
+    let mut twins = vec![twin_of(16)];
+    for round in 0..30 {
+        twins.push(twin_of(16 + round % 7));
+        for (twin, nodes) in &mut twins {
+            (0..=round % 3).for_each(|_| assert!(twin.launch().unwrap()));
+            let records = rig.finish();
+            assert_eq!(records.len() as u32, (*nodes + 1) * (round % 3 + 1));
+            for (node, record) in (1..=*nodes).zip(&records) {
+                assert_near(record.timing.duration(), node * US + DISPATCH, 100 * NS);
+            }
+        }
+        twins.remove(0);
+    }
+}
+
+#[test]
 fn a_graph_that_cannot_be_copied_is_pointed_to_stamps_and_can_be_stamped_in_place() {
     let rig = Rig::new();
     let graph = rig.capture(|| {

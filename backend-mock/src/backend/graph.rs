@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gputick_core::backend::ClockDomain;
 use gputick_core::backend::graph::{
     Capture, Dependency, Executable, Graph, GraphStream, Node, NodeId, NodeKind, Rewrite, Stamp,
-    StampLog,
+    StampForm, StampLog,
 };
 use gputick_core::{Context, Error, ErrorKind, Result, Stream};
 use parking_lot::Mutex;
@@ -94,7 +94,7 @@ impl Graph for MockGraph {
         self.call("add stamps to a graph", |graph| {
             let nodes = &mut graph.nodes;
             nodes.extend(rewrite.stamps.iter().map(|node| {
-                let kernel = StampKernel(Arc::clone(&stamps), node.stamp);
+                let kernel = StampKernel(Arc::clone(&stamps), node.stamp, node.form);
                 GraphNode::new(Action::Clock(Arc::new(kernel)))
             }));
             for edge in &rewrite.added {
@@ -272,7 +272,11 @@ impl GraphStream for MockGraphStream {
     }
 
     fn stamp(&self, stamp: Stamp) -> Result<()> {
-        let kernel = Arc::new(StampKernel(self.0.context().stamps()?, stamp));
+        let kernel = Arc::new(StampKernel(
+            self.0.context().stamps()?,
+            stamp,
+            StampForm::Overlapping,
+        ));
         self.0.call("launch a stamp", |driver, id| {
             driver.launch_clock_kernel(id, kernel, Dependency::Programmatic)
         })

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gputick_core::Result;
 use gputick_core::backend::Process;
-use gputick_core::backend::graph::{MappedMemory, Stamp, StampLayout, StampLog};
+use gputick_core::backend::graph::{MappedMemory, Stamp, StampForm, StampLayout, StampLog};
 
 use crate::driver::{ClockKernel, Driver};
 
@@ -39,6 +39,17 @@ impl Stamps {
         }
     }
 
+    fn append(&self, index: u32, first_run: u64, nanos: u64, launch_id: u32) {
+        let (layout, own_runs) = (self.log.layout(), &self.own_runs[index as usize]);
+        own_runs.fetch_max(first_run, Ordering::Relaxed);
+        let position = self.all_runs.fetch_add(1, Ordering::Relaxed);
+        let run = own_runs.fetch_add(1, Ordering::Relaxed);
+        for store in layout.announcement(position, index, run, launch_id) {
+            self.store(store);
+        }
+        self.store(layout.reading(position, nanos));
+    }
+
     fn store(&self, (word, value): (usize, u64)) {
         self.host[word].store(value, Ordering::Release);
     }
@@ -60,19 +71,32 @@ impl MappedMemory for HostMemory {
     }
 }
 
-pub(super) struct StampKernel(pub(super) Arc<Stamps>, pub(super) Stamp);
+pub(super) struct StampKernel(
+    pub(super) Arc<Stamps>,
+    pub(super) Stamp,
+    pub(super) StampForm,
+);
 
 impl ClockKernel for StampKernel {
     fn run(&self, nanos: u64, launch_id: u32) {
-        let Self(stamps, stamp) = self;
-        let (layout, own_runs) = (stamps.log.layout(), &stamps.own_runs[stamp.index as usize]);
-        own_runs.fetch_max(stamp.first_run, Ordering::Relaxed);
-        let position = stamps.all_runs.fetch_add(1, Ordering::Relaxed);
-        let run = own_runs.fetch_add(1, Ordering::Relaxed);
-        for store in layout.announcement(position, stamp.index, run, launch_id) {
-            stamps.store(store);
+        let Self(stamps, stamp, form) = self;
+        let deferred = |index| &stamps.host[stamps.log.layout().deferred_word(index)];
+        match *form {
+            StampForm::Plain | StampForm::Overlapping => {
+                stamps.append(stamp.index, stamp.first_run, nanos, launch_id)
+            }
+            StampForm::Deferred => deferred(stamp.index).store(nanos, Ordering::Release),
+            StampForm::Publishing(count) => {
+                for index in stamp.index..stamp.index + count {
+                    stamps.append(
+                        index,
+                        stamp.first_run,
+                        deferred(index).load(Ordering::Acquire),
+                        launch_id,
+                    );
+                }
+            }
         }
-        stamps.store(layout.reading(position, nanos));
     }
 
     fn linger(&self) -> Duration {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::{Clock, TickClock, TickSource};
 use crate::backend::graph::{
-    Cursor, Dependency, Edge, GraphStream, Rewrite, StampLayout, StampLease, StampLog, StampNode,
+    Cursor, Edge, GraphStream, Rewrite, Stamp, StampForm, StampLayout, StampLease, StampLog,
+    StampNode,
 };
 use crate::backend::{Error, ErrorKind, EventOptions, Result, TimingEvent};
 
@@ -24,8 +25,8 @@ pub(crate) struct StampClock {
     recent: Arc<AtomicU64>,
     /// A completed event, which a lost device can no longer answer for.
     witness: Box<dyn TimingEvent>,
-    /// What a stamp costs with full edges, and with programmatic ones.
-    costs: [OnceLock<Duration>; 2],
+    /// What a stamp costs when it is plain, overlapping and deferred.
+    costs: [OnceLock<Duration>; 3],
 }
 
 impl StampClock {
@@ -69,35 +70,48 @@ impl StampClock {
         Some(to_nanos(&self.log, recent.wrapping_add_signed(since)))
     }
 
+    /// What a deferred stamp last read, in nanoseconds, whether or not that has been published.
+    pub(crate) fn deferred_nanos(&self, stamp: Stamp) -> Option<u64> {
+        let word = &self.log.words().ok()?[self.log.layout().deferred_word(stamp.index)];
+        Some(to_nanos(&self.log, word.load(Ordering::Acquire)))
+    }
+
     /// Asks the driver whether the device still works.
     pub(crate) fn check_device(&self) -> Result<()> {
         self.witness.query().map(drop)
     }
 
-    /// What one stamp with such edges adds to a graph. The first call **blocks** to measure it.
-    pub(crate) fn cost(&self, clock: &Clock, dependency: Dependency) -> Result<Duration> {
-        let known = &self.costs[usize::from(dependency == Dependency::Programmatic)];
+    /// What one stamp of `form` adds to a graph. The first call **blocks** to measure it.
+    pub(crate) fn cost(&self, clock: &Clock, form: StampForm) -> Result<Duration> {
+        let known = &self.costs[match form {
+            StampForm::Plain | StampForm::Publishing(_) => 0,
+            StampForm::Overlapping => 1,
+            StampForm::Deferred => 2,
+        }];
         if let Some(&cost) = known.get() {
             return Ok(cost);
         }
-        let cost = self.measure_cost(clock, dependency)?;
+        let cost = self.measure_cost(clock, form)?;
         Ok(*known.get_or_init(|| cost))
     }
 
     /// In a chain of nothing but stamps, the step from one to the next is what one costs. Between
     /// programmatic edges a stamp is launched while the kernel ahead still runs, so there every
     /// other stamp lingers to stand in for that kernel.
-    fn measure_cost(&self, clock: &Clock, dependency: Dependency) -> Result<Duration> {
-        let stride = 1 + usize::from(dependency == Dependency::Programmatic);
+    fn measure_cost(&self, clock: &Clock, form: StampForm) -> Result<Duration> {
+        let (stride, dependency) = (
+            1 + usize::from(form == StampForm::Overlapping),
+            form.dependency(),
+        );
         let (lease, mut rewrite) = (StampLease::new(&self.log), Rewrite::new());
         for to in 0..CHAIN {
-            let mut stamp = lease.add_stamp()?;
+            let mut stamp = lease.add_stamp(form)?;
             if to % stride != 0 {
                 stamp.linger = LINGER;
             }
             rewrite.stamps.push(StampNode {
                 stamp,
-                dependency,
+                form,
                 within: None,
             });
             let edge = |from| Edge {
@@ -107,6 +121,7 @@ impl StampClock {
             };
             rewrite.added.extend(to.checked_sub(1).map(edge));
         }
+        rewrite.publish_after(0, vec![CHAIN - 1]);
         let stream = (clock.create_stream)()?;
         let graphs = stream.graphs()?;
         graphs.begin_capture()?;

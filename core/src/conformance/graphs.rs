@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::check::{Check, Outcome, optional};
 use super::rig::{HOLD, Rig, all_records, between, ensure_within, profiler_for};
-use crate::backend::graph::{Dependency, Graph, NodeKind};
+use crate::backend::graph::{StampForm, Graph, NodeKind};
 use crate::backend::{Context, Result, Stream};
 use crate::clock::Clock;
 use crate::profiler::{Detail, Profiler, Record};
@@ -157,7 +157,7 @@ fn twin<C: Context>(rig: &Rig<'_, C>) -> Outcome {
     }
     ensure_replays(rig, records.iter().filter(|it| it.label() != "replay"))?;
     let clock = Clock::of(rig.context())?;
-    let stamp = clock.stamps()?.cost(&clock, Dependency::Full)?;
+    let stamp = clock.stamps()?.cost(&clock, StampForm::Plain)?;
     let bound = records[records.len() / 2].timing.uncertainty;
     Ok(format!(
         "each kernel of a graph is timed, by stamps that cost {stamp:.1?} and are placed within \

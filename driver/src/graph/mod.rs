@@ -19,8 +19,8 @@ pub use self::edges::EdgeData;
 use self::stamps::Stamps;
 pub use self::stream::LaunchConfig;
 use crate::{
-    Calls, GpuContext, GpuDevice, OnGpu, Owner, RawExecutable, RawFunction, RawGraph, RawNode,
-    Status,
+    Calls, GpuContext, GpuDevice, LaunchShape, OnGpu, Owner, RawExecutable, RawFunction, RawGraph,
+    RawNode, Status,
 };
 
 /// What a [`Vendor`](crate::Vendor) does its own way in graphs.
@@ -28,16 +28,14 @@ use crate::{
 /// # Safety
 /// Each method does what it says, and a graph's copies and executables keep its user objects.
 pub unsafe trait GraphVendor {
-    /// The source of the kernels that [`Stamp`](gputick_core::backend::graph::Stamp) and
-    /// [`read_clock`](gputick_core::backend::graph::GraphStream::read_clock) describe. Their
-    /// parameters are all `u64`:
+    /// The source of `gputick_read_clock(header)`, and of a kernel for each
+    /// [`StampForm`](gputick_core::backend::graph::StampForm): `gputick_plain_stamp` and so on. The
+    /// overlapping one is needed only [with programmatic edges](Self::has_programmatic_edges).
     ///
-    /// - `gputick_stamp(ring, all_runs, own_runs, own_runs_on_host, first_run, settings)`. The two
-    ///   counts are in the device's memory. From the highest bit, `settings` has the ticks to linger
-    ///   (32), the ring's `entry_bits` (8) and the index (24). This form need not linger.
-    /// - `gputick_overlapping_stamp`, with the same parameters, if the device
-    ///   [has programmatic edges](Self::has_programmatic_edges);
-    /// - `gputick_read_clock(header)`.
+    /// Stamps take `(ring, all_runs, own_runs, own_words, first_run, settings)`, all `u64`. The two
+    /// counts are in the device's memory, and the stamp's own words in the log. From the highest
+    /// bit, `settings` has the ticks to linger or the stamps to publish (32), the ring's `entry_bits`
+    /// (8) and the index (24). Publishing has at least a thread for each stamp.
     fn stamp_source(&self, device: &GpuDevice) -> String;
 
     /// Whether stamps on `device` can have programmatic edges.
@@ -51,7 +49,7 @@ pub unsafe trait GraphVendor {
     /// The node is live.
     unsafe fn node_kind(&self, context: &GpuContext, node: RawNode) -> Result<NodeKind>;
 
-    /// Adds a node with no edges, which runs `kernel` on one thread.
+    /// Adds a node with no edges, which runs `kernel`.
     ///
     /// # Safety
     /// The graph is live, the kernel is loaded, and `arguments` point to what it takes.
@@ -60,6 +58,7 @@ pub unsafe trait GraphVendor {
         context: &GpuContext,
         graph: RawGraph,
         kernel: RawFunction,
+        shape: LaunchShape,
         arguments: &mut [*mut c_void],
     ) -> Result<RawNode>;
 }

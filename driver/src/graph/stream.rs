@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use gputick_core::backend::graph::{
-    Capture, Executable, Graph, GraphStream, NodeId, Stamp, StampLog,
+    Capture, Executable, Graph, GraphStream, NodeId, Stamp, StampForm, StampLog,
 };
 use gputick_core::{Error, ErrorKind, Result};
 
+use super::stamps::ONE_THREAD;
 use super::{GpuExecutable, GpuGraph, Stamps, edges, graph_vendor, keep};
-use crate::{GpuStream, LaunchShape, Owner, RawGraph, RawNode, RawStream, Status};
+use crate::{GpuStream, Owner, RawGraph, RawNode, RawStream, Status};
 
 const LOOK: &str = "look at a capture";
-const ONE_THREAD: LaunchShape = LaunchShape::linear(1, 1);
 
 /// CUDA's `CUlaunchConfig`.
 #[derive(Debug)]
@@ -178,7 +178,7 @@ impl GraphStream for GpuStream {
     fn stamp(&self, stamp: Stamp) -> Result<()> {
         let context = self.context();
         let stamps = Stamps::of(context)?;
-        let mut words = stamps.arguments(stamp)?;
+        let mut words = stamps.arguments(stamp, StampForm::Overlapping)?;
         let Some(kernel) = stamps.overlapping else {
             // SAFETY: these are the kernel's arguments.
             return unsafe { self.launch_with_words(stamps.plain, ONE_THREAD, words) };

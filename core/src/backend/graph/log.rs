@@ -1,5 +1,6 @@
 //! The memory that stamps write to, and how it is read.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::StampForm;
 use crate::backend::{Error, ErrorKind, Process, Result};
 
 /// Host memory that the device writes to.
@@ -41,7 +43,7 @@ pub struct Stamp {
     pub linger: Duration,
 }
 
-/// The words of a [`StampLog`]: a header, a ring of entries, and then each stamp's count of runs.
+/// The words of a [`StampLog`]: a header, a ring of entries, and then two words for each stamp.
 ///
 /// A device's stores may reach the host in any order, so each word of an entry carries the *lap*
 /// of the ring that it belongs to, counted from one.
@@ -66,7 +68,7 @@ const LAP_MASK: u64 = (1 << 20) - 1;
 const INDEX_MASK: u64 = (1 << 20) - 1;
 
 impl StampLayout {
-    /// 18 MB: room for half a million unread stamps, and a quarter of a million in live graphs.
+    /// 20 MB: room for half a million unread stamps, and a quarter of a million in live graphs.
     pub const DEFAULT: Self = Self::new(19, 1 << 18);
     /// The word that [`read_clock`](super::GraphStream::read_clock) stores the clock's value in.
     pub const CLOCK_VALUE: usize = 0;
@@ -106,7 +108,12 @@ impl StampLayout {
 
     /// The word that holds the number of a stamp's next run.
     pub const fn runs_word(self, index: u32) -> usize {
-        Self::RING + (ENTRY_WORDS << self.entry_bits) + index as usize
+        Self::RING + (ENTRY_WORDS << self.entry_bits) + 2 * index as usize
+    }
+
+    /// The word that a [deferred](StampForm::Deferred) stamp stores the clock in.
+    pub const fn deferred_word(self, index: u32) -> usize {
+        self.runs_word(index) + 1
     }
 
     /// What a stamp stores before it waits, as words and their values.
@@ -148,8 +155,8 @@ pub struct StampLog {
     memory: Box<dyn MappedMemory>,
     ticks_per_second: u64,
     process: Process,
-    /// The indices that no graph has, with the next to use last.
-    free: Mutex<Vec<u32>>,
+    /// The indices that no graph has.
+    free: Mutex<BTreeSet<u32>>,
 }
 
 impl StampLog {
@@ -160,7 +167,7 @@ impl StampLog {
             memory: Box::new(memory),
             ticks_per_second,
             process: Process::current(),
-            free: Mutex::new((0..layout.stamps).rev().collect()),
+            free: Mutex::new((0..layout.stamps).collect()),
         })
     }
 
@@ -294,9 +301,14 @@ impl StampLease {
         })
     }
 
-    pub(crate) fn add_stamp(&self) -> Result<Stamp> {
+    pub(crate) fn add_stamp(&self, form: StampForm) -> Result<Stamp> {
         let (log, words) = (&self.log, self.log.words()?);
-        let index = log.free.lock().pop().ok_or_else(|| {
+        // Deferred stamps have one end to themselves, so that their indices are neighbours.
+        let index = match form {
+            StampForm::Deferred => log.free.lock().pop_last(),
+            _ => log.free.lock().pop_first(),
+        };
+        let index = index.ok_or_else(|| {
             let stamps = log.layout.stamps;
             Error::new(ErrorKind::LimitReached, "add a stamp to a graph").with_detail(format!(
                 "live graphs hold all {stamps} of the context's stamps, so destroy some"
@@ -314,7 +326,10 @@ impl StampLease {
 impl Drop for StampLease {
     fn drop(&mut self) {
         if !self.log.process.is_inherited() {
-            self.log.free.lock().append(self.indices.get_mut());
+            self.log
+                .free
+                .lock()
+                .extend(self.indices.get_mut().drain(..));
         }
     }
 }

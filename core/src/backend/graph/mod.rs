@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use self::log::{Cursor, Entry, StampLease};
 pub use self::log::{MappedMemory, Stamp, StampLayout, StampLog};
-pub use self::node::{Dependency, Edge, Node, NodeId, NodeKind, Rewrite, StampNode};
+pub use self::node::{Dependency, Edge, Node, NodeId, NodeKind, Rewrite, StampForm, StampNode};
 use super::{ClockDomain, Result};
 
 /// A stream's graph calls. They keep [the rules of the four traits](super).

@@ -73,13 +73,37 @@ pub struct Edge {
     pub dependency: Dependency,
 }
 
+/// The kernels that stamps come as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StampForm {
+    /// Does what [`Stamp`] says, once the work ahead has ended.
+    Plain,
+    /// The same, between programmatic edges: it lets the next kernel begin, and does its own waiting.
+    Overlapping,
+    /// Only stores the clock in its [own word](super::StampLayout::deferred_word), which is a
+    /// quarter cheaper. That suits a graph whose replays never run at once.
+    Deferred,
+    /// Makes the entries of this many deferred stamps, from its own index on, with what they stored.
+    Publishing(u32),
+}
+
+impl StampForm {
+    /// How a stamp of this form waits for its node.
+    pub(crate) fn dependency(self) -> Dependency {
+        match self {
+            Self::Overlapping => Dependency::Programmatic,
+            _ => Dependency::Full,
+        }
+    }
+}
+
 /// A stamp that a [`Rewrite`] adds.
 #[derive(Clone, Copy, Debug)]
 pub struct StampNode {
     /// Its kernel's arguments.
     pub stamp: Stamp,
-    /// How it will wait for its input. Only a programmatic one can begin before that has ended.
-    pub dependency: Dependency,
+    /// Which kernel it is.
+    pub form: StampForm,
     /// The child graph that it goes into.
     pub within: Option<usize>,
 }
@@ -104,6 +128,41 @@ impl Rewrite {
             stamps: Vec::new(),
             added: Vec::new(),
             removed: Vec::new(),
+        }
+    }
+
+    /// Adds what publishes the deferred stamps, after the `last` positions of a graph of `nodes`. One
+    /// kernel serves each run of neighbouring indices, which then share their first run's number.
+    pub(crate) fn publish_after(&mut self, nodes: usize, mut last: Vec<usize>) {
+        let deferred = self
+            .stamps
+            .iter_mut()
+            .filter(|it| it.form == StampForm::Deferred);
+        let mut deferred: Vec<_> = deferred.map(|node| &mut node.stamp).collect();
+        deferred.sort_unstable_by_key(|stamp| stamp.index);
+        let runs = deferred.chunk_by_mut(|one, next| one.index + 1 == next.index);
+        let publishers: Vec<_> = runs
+            .map(|run| {
+                let first_run = run.iter().map(|stamp| stamp.first_run).max().unwrap_or(0);
+                for stamp in &mut *run {
+                    stamp.first_run = first_run;
+                }
+                StampNode {
+                    stamp: *run[0],
+                    form: StampForm::Publishing(run.len() as u32),
+                    within: None,
+                }
+            })
+            .collect();
+        for publisher in publishers {
+            let (to, dependency) = (nodes + self.stamps.len(), Dependency::Full);
+            self.added.extend(last.drain(..).map(|from| Edge {
+                from,
+                to,
+                dependency,
+            }));
+            self.stamps.push(publisher);
+            last.push(to);
         }
     }
 }

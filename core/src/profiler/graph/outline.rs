@@ -9,7 +9,9 @@ use super::plan::{Plan, PlannedSpan, Point};
 use super::records::Template;
 use super::stamping::Cover;
 use crate::backend::Result;
-use crate::backend::graph::{Capture, GraphStream, Node, NodeId, NodeKind, Stamp, StampLease};
+use crate::backend::graph::{
+    Capture, GraphStream, Node, NodeId, NodeKind, Stamp, StampForm, StampLease,
+};
 use crate::profiler::SpanId;
 
 /// A place in a capture.
@@ -111,7 +113,7 @@ impl Outline {
             return Ok(Mark::Stamp(stamp));
         }
 
-        let (stamp, index) = (lease.add_stamp()?, self.stamps.len());
+        let (stamp, index) = (lease.add_stamp(StampForm::Overlapping)?, self.stamps.len());
         stream.stamp(stamp)?;
         self.stamps.push(stamp);
         // The stamp is in the graph whatever this call says, so it must be in the plan too.

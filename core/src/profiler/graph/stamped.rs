@@ -121,7 +121,7 @@ impl StampedGraph {
             match outcome {
                 Outcome::Finished(run) => {
                     let launch = self.launches.pop_front();
-                    match self.place(clock, &run, launch.as_ref()) {
+                    match self.place(clock, &run.nanos, launch.as_ref()) {
                         Ok(stamps) => self.finish(shared, &run, &stamps, launch.as_ref(), output),
                         Err(error) => {
                             self.lose(shared, launch, 1, shared.note_error(error), output);
@@ -161,7 +161,19 @@ impl StampedGraph {
         let (mut launches, mut spans) = (self.launches.iter(), Vec::new());
         for run in &self.runs.open {
             let launch = launches.next();
-            let Ok(stamps) = self.place(clock, run, launch) else {
+            // Stamps that are deferred have no entries yet. What they hold is of this replay if it is
+            // from after its first stamp.
+            let first = run.nanos.iter().flatten().min();
+            let peek = |stamp| {
+                clock
+                    .deferred_nanos(stamp)
+                    .filter(|nanos| first.is_some_and(|it| nanos >= it))
+            };
+            let nanos = run.nanos.iter().zip(&self.plan.stamps);
+            let nanos: Vec<_> = nanos
+                .map(|(nanos, &stamp)| nanos.or_else(|| peek(stamp)))
+                .collect();
+            let Ok(stamps) = self.place(clock, &nanos, launch) else {
                 continue;
             };
             let points = self.plan.place(&stamps);
@@ -203,10 +215,10 @@ impl StampedGraph {
     fn place(
         &self,
         clock: &StampClock,
-        run: &Run,
+        readings: &[Option<u64>],
         launch: Option<&Launch>,
     ) -> Result<Vec<Option<Placement>>> {
-        let nanos: Vec<_> = run.nanos.iter().flatten().copied().collect();
+        let nanos: Vec<_> = readings.iter().flatten().copied().collect();
         let launched = launch.map_or(Timestamp::ZERO, |launch| launch.whole.timing.submit);
         let before = self
             .latest
@@ -216,8 +228,7 @@ impl StampedGraph {
             .ticks
             .place(&nanos, launched, before.map(|it| it.1), &mut placed)?;
         let mut placed = placed.into_iter();
-        Ok(run
-            .nanos
+        Ok(readings
             .iter()
             .map(|nanos| nanos.and_then(|_| placed.next()))
             .collect())

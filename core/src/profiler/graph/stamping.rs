@@ -9,13 +9,17 @@ use std::time::Duration;
 use super::Detail;
 use super::plan::{Plan, PlannedSpan, Point};
 use super::shape::Shape;
-use crate::backend::graph::{Dependency, Edge, Node, NodeKind, Rewrite, Stamp, StampNode};
+use crate::backend::graph::{
+    Dependency, Edge, Node, NodeKind, Rewrite, Stamp, StampForm, StampNode,
+};
 use crate::backend::{Error, ErrorKind, Result};
 
 /// The point, and the stamp, before all nodes.
 const HEAD: usize = 0;
 /// The span of the whole replay.
 const WHOLE: usize = 0;
+/// With fewer stamps than this, publishing them costs more than deferring them saves.
+const WORTH_DEFERRING: usize = 16;
 
 /// A span of the capture, by the nodes that had been captured at each end.
 pub(super) struct Cover {
@@ -33,12 +37,14 @@ pub(super) struct Stamping {
 }
 
 impl Stamping {
+    /// `can_defer` says that the graph will have only one executable.
     pub(super) fn new(
         nodes: &[Node],
         covers: &[Cover],
         detail: Detail,
-        new_stamp: impl FnMut() -> Result<Stamp>,
-        cost_of: impl FnMut(Dependency) -> Result<Duration>,
+        can_defer: bool,
+        new_stamp: impl FnMut(StampForm) -> Result<Stamp>,
+        cost_of: impl FnMut(StampForm) -> Result<Duration>,
     ) -> Result<Self> {
         let shape = Shape::of(nodes).ok_or_else(|| {
             Error::new(ErrorKind::InvalidArgument, "time a graph")
@@ -62,7 +68,13 @@ impl Stamping {
         {
             stamped[node] = true;
         }
-        stamping.add_stamps(nodes, &shape, &stamped, new_stamp, cost_of)?;
+        let defers = can_defer && stamped.iter().filter(|&&it| it).count() >= WORTH_DEFERRING;
+        let usual = if defers {
+            StampForm::Deferred
+        } else {
+            StampForm::Plain
+        };
+        stamping.add_stamps(nodes, &shape, &stamped, usual, new_stamp, cost_of)?;
         stamping.add_spans(&shape, covers);
         Ok(stamping)
     }
@@ -73,8 +85,9 @@ impl Stamping {
         nodes: &[Node],
         shape: &Shape,
         stamped: &[bool],
-        mut new_stamp: impl FnMut() -> Result<Stamp>,
-        mut cost_of: impl FnMut(Dependency) -> Result<Duration>,
+        usual: StampForm,
+        mut new_stamp: impl FnMut(StampForm) -> Result<Stamp>,
+        mut cost_of: impl FnMut(StampForm) -> Result<Duration>,
     ) -> Result<()> {
         let mut outgoing = vec![Vec::new(); nodes.len()];
         let mut may_be_late = shape.in_parallel();
@@ -92,7 +105,9 @@ impl Stamping {
             }
         }
 
-        let head = nodes.len() + self.add_stamp(new_stamp()?, Dependency::Full, None);
+        // The head is never deferred, so that the log shows a replay that has begun.
+        let head =
+            nodes.len() + self.add_stamp(new_stamp(StampForm::Plain)?, StampForm::Plain, None);
         self.plan.points.push(Point {
             stamp: Some(HEAD),
             ..Point::default()
@@ -109,30 +124,47 @@ impl Stamping {
             };
             if stamped[node] {
                 // The stamp passes an early start on, and still waits for its own node's end.
-                let mut dependencies = outgoing[node].iter().map(|edge| edge.dependency);
-                let overlap = dependencies.find(|&it| it == Dependency::Programmatic);
-                let dependency = overlap.unwrap_or(Dependency::Full);
-                let stamp = self.add_stamp(new_stamp()?, dependency, *within);
-                self.connect(node, nodes.len() + stamp, dependency);
+                let overlaps = outgoing[node]
+                    .iter()
+                    .any(|edge| edge.dependency == Dependency::Programmatic);
+                let form = if overlaps {
+                    StampForm::Overlapping
+                } else {
+                    usual
+                };
+                let stamp = self.add_stamp(new_stamp(form)?, form, *within);
+                self.connect(node, nodes.len() + stamp, form.dependency());
                 for edge in &outgoing[node] {
                     self.connect(nodes.len() + stamp, edge.to, edge.dependency);
                 }
                 self.rewrite.removed.append(&mut outgoing[node]);
-                (point.stamp, point.cost) = (Some(stamp), cost_of(dependency)?.as_nanos() as i64);
+                (point.stamp, point.cost) = (Some(stamp), cost_of(form)?.as_nanos() as i64);
             }
             self.plan.points.push(point);
         }
+
+        let leaves = shape
+            .leaves()
+            .filter_map(|leaf| self.plan.points[HEAD + 1 + shape.rank[leaf]].stamp);
+        let (last, stamps) = (
+            leaves.map(|stamp| nodes.len() + stamp).collect(),
+            self.rewrite.stamps.len(),
+        );
+        self.rewrite.publish_after(nodes.len(), last);
+        self.plan.stamps = self.rewrite.stamps[..stamps]
+            .iter()
+            .map(|node| node.stamp)
+            .collect();
         Ok(())
     }
 
-    fn add_stamp(&mut self, stamp: Stamp, dependency: Dependency, within: Option<usize>) -> usize {
+    fn add_stamp(&mut self, stamp: Stamp, form: StampForm, within: Option<usize>) -> usize {
         self.rewrite.stamps.push(StampNode {
             stamp,
-            dependency,
+            form,
             within,
         });
-        self.plan.stamps.push(stamp);
-        self.plan.stamps.len() - 1
+        self.rewrite.stamps.len() - 1
     }
 
     fn connect(&mut self, from: usize, to: usize, dependency: Dependency) {
@@ -204,7 +236,8 @@ mod tests {
             nodes,
             &[],
             Detail::Nodes,
-            || Ok(stamp),
+            false,
+            |_| Ok(stamp),
             |_| Ok(Duration::ZERO),
         )
     }

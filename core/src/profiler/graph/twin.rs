@@ -12,9 +12,7 @@ use super::live::Key;
 use super::records::{Launch, Template};
 use super::stamped::{Output, StampedGraph};
 use super::stamping::Stamping;
-use crate::backend::graph::{
-    Dependency, Executable, Graph, GraphStream, NodeKind, Rewrite, StampLease,
-};
+use crate::backend::graph::{Executable, Graph, GraphStream, NodeKind, Rewrite, StampLease};
 use crate::backend::{Error, ErrorKind, Result};
 use crate::profiler::track::TrackState;
 use crate::profiler::{Parent, Track};
@@ -95,7 +93,7 @@ impl Track {
     /// # Errors
     /// As for [`twin`](Self::twin), but that it needs no copy.
     pub fn stamp_graph(&self, label: &str, graph: &dyn Graph, detail: Detail) -> Result<()> {
-        let (stamped, rewrite) = self.0.plan(label, graph, graph, detail)?;
+        let (stamped, rewrite) = self.0.plan(label, graph, None, detail)?;
         graph.rewrite(&rewrite)?;
         self.0
             .graphs
@@ -143,7 +141,7 @@ impl Twin {
         Ok(())
     }
 
-    /// How much longer a timed replay takes than a bare one, if its nodes run one after another.
+    /// About how much longer a timed replay takes than a bare one, if its nodes run one after another.
     pub fn overhead(&self) -> Duration {
         self.copy.cost
     }
@@ -220,7 +218,7 @@ impl StampedCopy {
             ),
             _ => error,
         })?;
-        let (mut stamped, rewrite) = track.plan(label, graph, &*copy, detail)?;
+        let (mut stamped, rewrite) = track.plan(label, graph, Some(&*copy), detail)?;
         let cost: i64 = stamped.plan.points.iter().map(|point| point.cost).sum();
         let bare_launches = Arc::clone(stamped.bare_launches.insert(Arc::default()));
         let (shared, context) = (track.shared(), &track.graphs.context);
@@ -248,12 +246,12 @@ impl StampedCopy {
 }
 
 impl TrackState {
-    /// Plans the stamps of `target`, which is the graph that was `captured` or a copy of it.
+    /// Plans the stamps of the graph that was `captured`, or of a twin's `copy` of it.
     fn plan(
         &self,
         label: &str,
         captured: &dyn Graph,
-        target: &dyn Graph,
+        copy: Option<&dyn Graph>,
         detail: Detail,
     ) -> Result<(StampedGraph, Rewrite)> {
         check_context(self, captured)?;
@@ -271,9 +269,16 @@ impl TrackState {
         let (covers, spans) = outline.map(|it| it.covers(&nodes)).unwrap_or_default();
         drop(live);
         let lease = StampLease::new(&stamps.log);
-        let cost_of = |dependency: Dependency| stamps.cost(&context.clock, dependency);
-        let stamping = Stamping::new(&nodes, &covers, detail, || lease.add_stamp(), cost_of)?;
-        target.keep(Arc::clone(&lease) as _)?;
+        let cost_of = |form| stamps.cost(&context.clock, form);
+        let stamping = Stamping::new(
+            &nodes,
+            &covers,
+            detail,
+            copy.is_some(),
+            |form| lease.add_stamp(form),
+            cost_of,
+        )?;
+        copy.unwrap_or(captured).keep(Arc::clone(&lease) as _)?;
 
         let mut templates = vec![self.template(label)?];
         for span in spans {

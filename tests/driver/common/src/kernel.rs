@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gputick_core::backend::graph::Dependency;
+use gputick_core::backend::graph::{Dependency, StampForm};
 use gputick_mock::Kernel;
 use gputick_mock::driver::{Latch, StreamId};
 
@@ -26,7 +26,7 @@ pub(crate) enum Emulation {
     /// `(address)`
     Flush,
     /// The six words of a stamp.
-    Stamp,
+    Stamp(StampForm),
     /// `(header)`
     ReadClock,
     /// `(words, amount)`
@@ -41,7 +41,9 @@ impl Emulation {
             "gputick_spin" => Self::Spin,
             "gputick_gate" => Self::Gate,
             "gputick_flush" => Self::Flush,
-            "gputick_stamp" | "gputick_overlapping_stamp" => Self::Stamp,
+            "gputick_plain_stamp" | "gputick_overlapping_stamp" => Self::Stamp(StampForm::Plain),
+            "gputick_deferred_stamp" => Self::Stamp(StampForm::Deferred),
+            "gputick_publishing_stamp" => Self::Stamp(StampForm::Publishing(0)),
             "gputick_read_clock" => Self::ReadClock,
             "idle" => Self::Idle,
             "add" => Self::AddToWords,
@@ -97,8 +99,8 @@ impl Machine {
             Emulation::Flush => self
                 .array::<u128>(long(0), threads)
                 .map_or(FAULT, |_| Kernel::FlushL2),
-            Emulation::Stamp => {
-                let stamp = Arc::new(self.stamp(std::array::from_fn(long))?);
+            Emulation::Stamp(form) => {
+                let stamp = Arc::new(self.stamp(form, std::array::from_fn(long))?);
                 return self
                     .driver()
                     .launch_clock_kernel(stream, stamp, Dependency::Full);

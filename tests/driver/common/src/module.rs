@@ -261,16 +261,16 @@ impl Machine {
     /// # Safety
     /// The launch's arguments point to what its kernel takes.
     pub(crate) unsafe fn stamp_of(&self, launch: Launch) -> Result<Arc<dyn ClockKernel>> {
-        let Emulation::Stamp = self.function(launch.function)?.declaration.emulation else {
+        let Emulation::Stamp(form) = self.function(launch.function)?.declaration.emulation else {
             return Err(Status::NOT_SUPPORTED);
         };
-        // SAFETY: a stamp takes eight words.
+        // SAFETY: a stamp takes six words.
         let word = |index| unsafe {
             (*launch.arguments.add(index))
                 .cast::<u64>()
                 .read_unaligned()
         };
-        Ok(Arc::new(self.stamp(std::array::from_fn(word))?))
+        Ok(Arc::new(self.stamp(form, std::array::from_fn(word))?))
     }
 
     fn function(&self, function: Handle) -> Result<Arc<Function>> {

@@ -4,7 +4,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gputick_core::backend::graph::StampLayout;
+use gputick_core::backend::graph::{StampForm, StampLayout};
 use gputick_mock::driver::ClockKernel;
 
 use crate::memory::Region;
@@ -31,26 +31,46 @@ pub(crate) struct Stamp {
     log: Words,
     all_runs: Words,
     own_runs: Words,
+    form: StampForm,
     index: u32,
     first_run: u64,
     linger: Duration,
     tick_nanos: u64,
 }
 
-impl ClockKernel for Stamp {
-    fn run(&self, nanos: u64, launch_id: u32) {
-        let own_runs = &self.own_runs.get()[0];
+impl Stamp {
+    /// Makes the entry of the stamp that comes `further` after this one.
+    fn append(&self, further: u32, ticks: u64, launch_id: u32) {
+        let own_runs = &self.own_runs.get()[further as usize];
         own_runs.fetch_max(self.first_run, Ordering::Relaxed);
         let position = self.all_runs.get()[0].fetch_add(1, Ordering::Relaxed);
         let run = own_runs.fetch_add(1, Ordering::Relaxed);
         for store in self
             .layout
-            .announcement(position, self.index, run, launch_id)
+            .announcement(position, self.index + further, run, launch_id)
         {
             self.log.store(store);
         }
-        self.log
-            .store(self.layout.reading(position, nanos / self.tick_nanos));
+        self.log.store(self.layout.reading(position, ticks));
+    }
+}
+
+impl ClockKernel for Stamp {
+    fn run(&self, nanos: u64, launch_id: u32) {
+        let deferred = |further| &self.log.get()[self.layout.deferred_word(self.index + further)];
+        match self.form {
+            StampForm::Deferred => deferred(0).store(nanos / self.tick_nanos, Ordering::Release),
+            StampForm::Publishing(count) => {
+                for further in 0..count {
+                    self.append(
+                        further,
+                        deferred(further).load(Ordering::Acquire),
+                        launch_id,
+                    );
+                }
+            }
+            _ => self.append(0, nanos / self.tick_nanos, launch_id),
+        }
     }
 
     fn linger(&self) -> Duration {
@@ -73,7 +93,7 @@ impl ClockKernel for ReadClock {
 }
 
 impl Machine {
-    pub(crate) fn stamp(&self, arguments: [u64; 6]) -> Result<Stamp> {
+    pub(crate) fn stamp(&self, form: StampForm, arguments: [u64; 6]) -> Result<Stamp> {
         let [
             ring,
             all_runs,
@@ -82,9 +102,13 @@ impl Machine {
             first_run,
             settings,
         ] = arguments;
-        let (linger, entry_bits, index) =
+        let (extra, entry_bits, index) =
             (settings >> 32, settings >> 24 & 0xff, settings & 0xff_ffff);
-        let layout = StampLayout::new(entry_bits as u32, index as u32 + 1);
+        let (form, count, linger) = match form {
+            StampForm::Publishing(_) => (StampForm::Publishing(extra as u32), extra as u32, 0),
+            _ => (form, 1, extra),
+        };
+        let layout = StampLayout::new(entry_bits as u32, index as u32 + count);
         let log = ring - WORD * StampLayout::RING as u64;
         assert_eq!(
             own_runs_on_host,
@@ -94,7 +118,8 @@ impl Machine {
             layout,
             log: self.words(log, layout.words())?,
             all_runs: self.words(all_runs, 1)?,
-            own_runs: self.words(own_runs, 1)?,
+            own_runs: self.words(own_runs, count as usize)?,
+            form,
             index: index as u32,
             first_run,
             linger: Duration::from_nanos(linger * self.kernel_tick_nanos()),
