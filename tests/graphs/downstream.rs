@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use gputick::backend::graph::{Dependency, NodeKind};
 use gputick::mock::{Config, MockGraph};
-use gputick::profiler::{Basis, Detail, FlightRecorder, Incident, Trigger};
+use gputick::profiler::{Basis, Detail, FlightRecorder, Incident, Limits, Trigger};
 use gputick::{Collector, ErrorKind};
 
-use crate::rig::{HOUR, MS, Rig, US, assert_near, labels, small_log};
+use crate::rig::{HOUR, MS, Rig, US, assert_near, labels};
 
 /// Long enough that only a deadlock or a lost wake-up runs it out.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -174,22 +174,31 @@ fn the_flight_recorder_reports_a_replay_that_hangs() {
 }
 
 #[test]
-fn memory_stays_flat_over_replays_captures_and_twins() {
-    let rig = Rig::stamping(small_log());
-    let rounds = |count| {
-        for _ in 0..count {
-            let graph = rig.three_layers();
-            let mut twin = rig.track.twin("replay", &graph, Detail::Nodes).unwrap();
-            for _ in 0..5 {
-                rig.stream.replay(&graph).unwrap();
-                twin.launch().unwrap();
+fn memory_stays_flat_for_a_program_that_captures_each_step_and_never_collects() {
+    for stamps in [true, false] {
+        let mut limits = Limits::default();
+        limits.pending_spans = 64;
+        let rig = Rig::with(Config::cuda(), |it| it.stamp_graphs(stamps).limits(limits));
+        let steps = |count| {
+            for _ in 0..count {
+                let graph = rig.three_layers();
+                if stamps {
+                    rig.stream.replay(&graph).unwrap();
+                } else {
+                    rig.track
+                        .twin("replay", &graph, Detail::Nodes)
+                        .unwrap()
+                        .launch()
+                        .unwrap();
+                }
+                rig.sim.run_until_idle();
             }
             rig.finish();
-        }
-    };
-    rounds(1_000);
-    let grown = allocation_counter::measure(|| rounds(2_000)).bytes_current;
-    assert!(grown < 20_000 && rig.counts().dropped == 0, "{grown} bytes");
+        };
+        steps(1_000);
+        let peak = allocation_counter::measure(|| steps(3_000)).bytes_max;
+        assert!(peak < 1 << 20 && rig.counts().dropped == 0, "{peak} bytes");
+    }
 }
 
 #[test]

@@ -348,6 +348,21 @@ fn a_graph_that_cannot_be_copied_is_pointed_to_stamps_and_can_be_stamped_in_plac
 }
 
 #[test]
+fn a_graph_that_has_stamps_gets_no_more() {
+    let rig = Rig::stamping(Config::cuda());
+    let graph = rig.three_layers();
+    let twin = rig.track.twin("replay", &graph, Detail::Nodes).map(drop);
+    for refusal in [twin, rig.track.stamp_graph("replay", &graph, Detail::Nodes)] {
+        assert!(
+            refusal
+                .unwrap_err()
+                .to_string()
+                .contains("has stamps already")
+        );
+    }
+}
+
+#[test]
 fn a_graph_or_a_stream_of_another_context_is_refused() {
     let (rig, other) = (Rig::new(), Rig::new());
     let refusal = rig

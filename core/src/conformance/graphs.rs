@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::check::{Check, Outcome, optional};
 use super::rig::{HOLD, Rig, all_records, between, ensure_within, profiler_for};
-use crate::backend::graph::{StampForm, Graph, NodeKind};
+use crate::backend::graph::{Graph, NodeKind, StampForm};
 use crate::backend::{Context, Result, Stream};
 use crate::clock::Clock;
 use crate::profiler::{Detail, Profiler, Record};

@@ -71,7 +71,7 @@ impl TrackState {
         let parent = parent.and_then(|parent| Some(parent.open.timed?.id));
 
         let context = &self.graphs.context;
-        context.read_back_if_short_of_stamps(shared);
+        context.make_room(shared);
         let mut live = context.live.lock();
         let begun = self.capture().and_then(|(stream, capture)| {
             let capture_id = capture.id;

@@ -16,6 +16,8 @@ use crate::profiler::{Counts, Shared, UnfinishedSpan};
 /// How many entries are read before the lock is let go, and the least that a program which does
 /// not collect reads at a time.
 const BATCH: usize = 512;
+/// So many graphs that are gone may always be kept.
+const FEW_GRAPHS: usize = 16;
 /// For how long replays may make no progress before the driver is asked whether the device works.
 const STALL: Duration = Duration::from_millis(100);
 /// How much earlier than the time when it was not yet in the log a stamp is likely to be placed.
@@ -133,13 +135,17 @@ impl ContextGraphs {
         }
     }
 
-    /// Reads the last replays of graphs that are gone, whose stamps are free only after that.
-    pub(super) fn read_back_if_short_of_stamps(&self, shared: &Shared) {
-        if self
-            .stamps()
-            .is_some_and(|stamps| stamps.log.is_half_leased())
-            && !self.live.lock().gone().is_empty()
-        {
+    /// Lets go of the graphs that are gone, for a program that keeps making new ones and does not
+    /// collect. Their last replays must be read first, so that waits until it is worth it.
+    pub(super) fn make_room(&self, shared: &Shared) {
+        let Some(stamps) = self.stamps() else {
+            return;
+        };
+        let live = self.live.lock();
+        let has_doubled = live.len() > 2 * live.len_when_settled + FEW_GRAPHS;
+        let is_due = has_doubled || (stamps.log.is_half_leased() && !live.gone().is_empty());
+        drop(live);
+        if is_due {
             self.read_back(shared, usize::MAX, false);
         }
     }

@@ -32,6 +32,8 @@ pub(super) struct LiveGraphs {
     pub(super) owners: HashMap<u32, (Key, usize)>,
     /// The spans that have an outcome.
     pub(super) counts: Counts,
+    /// How many outlines and graphs were left when those that are gone were last let go.
+    pub(super) len_when_settled: usize,
     rewritten: u64,
     pub(super) cursor: Cursor,
     /// When an entry was last read, or the device last checked.
@@ -58,6 +60,10 @@ impl LiveGraphs {
         self.graphs.insert(key, graph);
         self.wake_listeners(shared);
         key
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.outlines.len() + self.graphs.len()
     }
 
     pub(super) fn has_pending(&self) -> bool {
@@ -183,6 +189,7 @@ impl LiveGraphs {
                 }
             }
         }
+        self.len_when_settled = self.len();
     }
 
     pub(super) fn deliver(&mut self, shared: &Shared, is_collecting: bool, output: &mut Output) {

@@ -71,7 +71,8 @@ impl Track {
     ///
     /// # Errors
     /// [`Unsupported`](ErrorKind::Unsupported) for a backend without graphs, or a graph that cannot
-    /// be copied. [`WrongContext`](ErrorKind::WrongContext), or a driver error.
+    /// be copied. [`InvalidArgument`](ErrorKind::InvalidArgument) for one that has stamps already.
+    /// [`WrongContext`](ErrorKind::WrongContext), or a driver error.
     pub fn twin(&self, label: &str, graph: &dyn Graph, detail: Detail) -> Result<Twin> {
         let stream = self.0.graphs.stream.graphs()?;
         let mut copy = StampedCopy::new(&self.0, label, graph, detail)?;
@@ -258,9 +259,17 @@ impl TrackState {
         let (shared, context) = (self.shared(), &self.graphs.context);
         let stamps = context.start()?;
         shared.graphs.note_use();
-        context.read_back_if_short_of_stamps(shared);
+        context.make_room(shared);
 
         let nodes = captured.nodes()?;
+        if nodes.iter().any(|node| is_stamp(&node.kind)) {
+            return Err(
+                Error::new(ErrorKind::InvalidArgument, OPERATION).with_detail(
+                    "it has stamps already, so its work would be counted twice; capture it with \
+                 `stamp_graphs` off",
+                ),
+            );
+        }
         let live = context.live.lock();
         let outline = live
             .outlines
@@ -337,6 +346,10 @@ impl TrackState {
         }
         Ok(template)
     }
+}
+
+fn is_stamp(kind: &NodeKind) -> bool {
+    matches!(kind, NodeKind::Kernel { symbol: Some(name), .. } if name.starts_with("gputick_") && name.ends_with("_stamp"))
 }
 
 fn check_context(track: &TrackState, graph: &dyn Graph) -> Result<()> {
