@@ -16,7 +16,7 @@
 //! | `hipEventSynchronize` holds a lock that a query needs | Waits by polling |
 //! | A query reads the event's last stream, even if destroyed, and breaks its capture in any mode | Gives every event timing, and asks for elapsed time instead. Only a program's own untimed event is queried |
 //! | A stream's wait reads that stream too, and until 7.2.1 fails while it captures | Leaves out a wait for a completed event. One for a pending event fails with `Capturing`, and breaks nothing |
-//! | From 6.3, markers are freed only when a launch or a wait flushes their stream | Flushes the clock's stream with a callback now and then |
+//! | From 6.3, markers are freed only when a launch or a wait flushes their stream | Flushes with a callback: the clock's stream every 512 markers, and any other about every 16,000 |
 //! | Streams of one priority share four hardware queues | Gives the clock's stream the highest priority, so that it takes none of the program's usual four |
 //! | An event recorded into a capture keeps its old time, and a query of it breaks the capture | Notes such a recording and fails with `Capturing`; before recording a `MARKER`, ask `is_capturing` |
 //! | Elapsed time locks its two events in the order given | Nothing: two threads must not read one pair in opposite orders at once |

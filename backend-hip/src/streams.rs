@@ -4,6 +4,8 @@
 //! and then, but markers never do. Waiting for the stream would; a callback does it with no wait.
 
 use std::ffi::{c_int, c_uint, c_void};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use gputick_core::Result;
@@ -14,6 +16,11 @@ use crate::vendor::Hip;
 const NON_BLOCKING: c_uint = 1;
 const HIGH_PRIORITY: c_int = -1;
 const PROBES_IN_A_BATCH: u32 = 512;
+/// A callback holds its stream for a moment, so other streams get one seldom. The number is prime,
+/// so that streams which take turns all get theirs.
+const MARKERS_IN_A_BATCH: u32 = 16_381;
+/// ROCm 6.3 to 7.2.
+const KEEPS_MARKERS: Range<c_int> = 60_300_000..70_300_000;
 /// How long a drop polls for its own flush, which on a free hardware queue takes far less.
 const FLUSH_PATIENCE: Duration = Duration::from_micros(200);
 
@@ -30,17 +37,23 @@ impl Hip {
         })
     }
 
-    /// Keeps the batch of the clock's stream short, since no launch will.
-    pub(crate) fn flush_probes(&self, stream: &GpuStream) -> Result<()> {
-        match stream.count_probe() {
-            Some(count) if count % PROBES_IN_A_BATCH == PROBES_IN_A_BATCH - 1 => {
-                // SAFETY: the stream is live.
-                stream.call("free the clock's markers", |_, raw| unsafe {
-                    self.flush(raw)
-                })
-            }
-            _ => Ok(()),
+    /// Counts a marker, and now and then flushes its stream, which may never have a launch.
+    pub(crate) fn bound_batch(&self, stream: &GpuStream) -> Result<()> {
+        // One count for all, since a program can attach to the same stream many times.
+        static MARKERS: AtomicU32 = AtomicU32::new(0);
+
+        let is_due = if let Some(probes) = stream.count_probe() {
+            probes % PROBES_IN_A_BATCH == PROBES_IN_A_BATCH - 1
+        } else {
+            KEEPS_MARKERS.contains(&self.version)
+                && MARKERS.fetch_add(1, Relaxed) % MARKERS_IN_A_BATCH == MARKERS_IN_A_BATCH - 1
+                && !stream.is_capturing()?
+        };
+        if is_due {
+            // SAFETY: the stream is live.
+            stream.call("free markers", |_, raw| unsafe { self.flush(raw) })?;
         }
+        Ok(())
     }
 
     /// Destroys a stream if that will not wait, and otherwise leaves it for later. With an

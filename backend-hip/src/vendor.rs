@@ -38,7 +38,7 @@ pub(crate) struct Hip {
     error_name: unsafe extern "C" fn(Status) -> *const c_char,
     stream_device: unsafe extern "C" fn(RawStream) -> c_int,
     pub(crate) kernel_names: Option<KernelNames>,
-    version: c_int,
+    pub(crate) version: c_int,
     /// Streams that were dropped while busy. Destroying one would wait for it.
     pub(crate) dropped_streams: Mutex<Vec<RawStream>>,
 }
@@ -203,7 +203,7 @@ unsafe impl Vendor for Hip {
     }
 
     fn before_record(&self, stream: &GpuStream, event: &GpuEvent) -> Result<()> {
-        self.flush_probes(stream)?;
+        self.bound_batch(stream)?;
         // The recorder has asked just before each marker, and the answer is not cheap.
         let is_marker = !event.state().options().fence;
         event.set_captured(!is_marker && stream.is_capturing()?);

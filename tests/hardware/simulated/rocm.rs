@@ -35,6 +35,21 @@ fn the_markers_of_many_probes_are_freed_and_nothing_waits() -> Result<()> {
 
 #[test]
 #[ignore = "needs the simulated driver"]
+fn streams_that_only_ever_get_markers_do_not_grow() -> Result<()> {
+    let (context, driver) = open()?;
+    let streams = [context.create_stream()?, context.create_stream()?];
+    let event = context.create_event(EventOptions::MARKER)?;
+    let waits = driver.count(c"synchronizations");
+    for stream in streams.iter().cycle().take(70_000) {
+        stream.record(&event)?;
+        assert!(driver.count(c"unflushed_markers") < 33_000);
+    }
+    assert_eq!(driver.count(c"synchronizations"), waits);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the simulated driver"]
 fn dropping_an_idle_stream_does_not_wait_for_another_on_its_hardware_queue() -> Result<()> {
     let (context, driver) = open()?;
     let (idle, event) = (
