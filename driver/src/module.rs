@@ -9,6 +9,7 @@ use crate::{
 };
 
 const FIND: &str = "find a kernel";
+const LAUNCH: &str = "launch a kernel";
 
 /// A module that stays loaded until its holder unloads it.
 #[derive(Debug)]
@@ -174,14 +175,27 @@ impl Kernel {
         arguments: &[&[u8]],
     ) -> Result<()> {
         let (stream, context) = (stream.on_gpu()?, &self.module.0.context);
-        context.check_same(stream.context(), "launch a kernel")?;
+        context.check_same(stream.context(), LAUNCH)?;
+        let refuse = |why| Err(Error::new(ErrorKind::InvalidArgument, LAUNCH).with_detail(why));
+        if shape.grid.contains(&0) || shape.block.contains(&0) {
+            return refuse(format!("{shape} has no threads"));
+        }
+        let (given, pointers): (Vec<_>, Vec<_>) = (arguments.iter())
+            .map(|bytes| (bytes.len(), bytes.as_ptr().cast_mut().cast()))
+            .unzip();
+        if let Some(wanted) = self.parameter_sizes().filter(|wanted| *wanted != given) {
+            return refuse(format!(
+                "it takes arguments of {wanted:?} bytes, and was given {given:?}"
+            ));
+        }
         // SAFETY: the module is loaded, and the caller vouches for the rest.
-        shape.launch(self.parameter_sizes(), arguments, |pointers| unsafe {
-            context
+        let launched = unsafe {
+            (context
                 .vendor()
-                .allow_shared(context, self.raw, shape.shared_bytes)?;
-            stream.launch(self.raw, shape, pointers)
-        })
+                .allow_shared(context, self.raw, shape.shared_bytes))
+            .and_then(|()| stream.launch(self.raw, shape, &pointers))
+        };
+        launched.map_err(|error| error.with_detail(shape.to_string()))
     }
 }
 
