@@ -1,10 +1,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use gputick::bench::{BenchError, Candidate, Warning};
+use gputick::bench::{BenchError, Candidate, Mode, Warning};
 use gputick::mock::{Call, Config, Fault, MockStream};
 use gputick::{Result, Stream};
 
-use crate::{assert_reads, bench_on, launch, micros, millis};
+use crate::{assert_reads, bench_on, launch, micros, millis, quick_config};
 
 #[test]
 fn a_slow_host_is_not_in_the_time() -> Result<()> {
@@ -104,6 +104,25 @@ fn batches_stay_within_the_drivers_queue() -> Result<()> {
         // Each launch after the first adds its dispatch of 1.5 µs.
         let truth = micros(1) + micros(5) * (launches - 1) / 2;
         assert!(result.net.abs_diff(truth) < truth / 100, "{result}");
+    }
+    Ok(())
+}
+
+#[test]
+fn lead_ins_of_many_launches_do_not_overfill_the_drivers_queue() -> Result<()> {
+    for (mode, launches) in [
+        (Mode::Warm, 340),
+        (Mode::Warm, 510),
+        (Mode::Cold, 1_000),
+        (Mode::BackToBack, 200),
+    ] {
+        let work = |stream: &MockStream| (0..launches).try_for_each(|_| launch(micros(1))(stream));
+        let mut bench = bench_on(quick_config(0)).1.mode(mode);
+        let comparison = bench.compare(&mut ["a", "b"].map(|name| Candidate::new(name, work)))?;
+        let is_clean = comparison
+            .measurements()
+            .all(|time| time.warnings.is_empty());
+        assert!(is_clean, "{comparison}");
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gputick::bench::{Candidate, Measurement, Mode, Stop, Warning};
+use gputick::bench::{Baseline, Candidate, Change, Measurement, Mode, Stop, Warning};
 use gputick::mock::{Call, Config, Fault, MockStream};
 use gputick::{Context, Result};
 
@@ -49,6 +49,65 @@ fn work_that_alternates_is_sampled_at_both_speeds_and_the_result_says_so() -> Re
         }
     }
     Ok(())
+}
+
+#[test]
+fn a_rare_slow_launch_is_flagged() -> Result<()> {
+    for (fast, factor, periods) in [
+        (millis(1), 3, &[5, 7, 10, 16, 25, 40][..]),
+        (millis(20), 3, &[5, 10, 20]),
+        (micros(10), 20, &[5, 10, 25]),
+    ] {
+        for &period in periods {
+            for phase in [0, 1, period / 2, period - 1] {
+                let work = cycle(fast, factor * fast, period, phase);
+                assert_mixes(&bench_on(quick_config(0)).1.run(work)?, fast, factor * fast);
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn no_point_of_a_cycle_always_falls_on_a_lead_in() -> Result<()> {
+    let (fast, slow) = (micros(10), micros(30));
+    for period in 5..=8 {
+        for phase in 0..period {
+            let mut bench = bench_on(quick_config(0)).1.mode(Mode::Cold);
+            assert_mixes(&bench.run(cycle(fast, slow, period, phase))?, fast, slow);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn one_slow_launch_that_never_comes_again_is_an_outlier() -> Result<()> {
+    for length in [micros(10), millis(1)] {
+        for nth in [5, 15, 30] {
+            let work = cycle(length, 3 * length, u32::MAX / 2, u32::MAX / 2 - nth);
+            let result = bench_on(quick_config(0)).1.run(work)?;
+            assert_eq!(
+                (result.stop, &result.warnings[..]),
+                (Stop::Precise, &[][..])
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_baseline_check_sees_slow_launches_that_are_new() {
+    let time = |slow| {
+        let mut candidate = Candidate::new("", cycle(micros(50), slow, 10, 0));
+        bench_on(quick_config(0)).1.measure(&mut candidate).unwrap()
+    };
+    let (steady, mixed) = (time(micros(50)), time(micros(500)));
+    let bench = bench_on(quick_config(0)).1;
+    for (saved, change) in [(&steady, Change::Unsure), (&mixed, Change::Same)] {
+        let baseline = Baseline::new(bench.device(), [saved]).unwrap();
+        let check = baseline.check(bench.device(), [&mixed]).unwrap();
+        assert_eq!(check.results()[0].change, change);
+    }
 }
 
 #[test]

@@ -49,10 +49,10 @@ impl Plan {
         }
     }
 
-    /// The plan for one round. Half of the rounds get a second lead-in, in a pattern that never
-    /// repeats, so that work with a cycle of its own is not always sampled at the same point of it.
+    /// The plan for one round. Half of the rounds get a second lead-in, at random, so that work
+    /// with a cycle of its own is sampled at every point of it. A regular pattern would skip some.
     pub(super) fn in_round(self, round: usize) -> Self {
-        let lead_ins = self.lead_ins * (1 + round.count_ones() % MAX_LEAD_INS);
+        let lead_ins = self.lead_ins * fastrand::Rng::with_seed(round as u64).u32(1..=MAX_LEAD_INS);
         Self { lead_ins, ..self }
     }
 

@@ -16,6 +16,8 @@ const MIN_STEP: f64 = 0.05;
 const MAX_SPREAD: f64 = 0.25;
 /// One sample in this many, at each end, may be an outlier.
 const OUTLIERS: usize = 20;
+/// A slow sample that has not come again in this many was an accident.
+const SAMPLES_FOR_REPEAT: usize = 1_000;
 
 /// `warm_up` is the fastest time of the warm-up, and `tolerance` the precision that was asked for.
 pub(super) fn check(
@@ -25,7 +27,10 @@ pub(super) fn check(
     tolerance: f64,
 ) -> Option<Warning> {
     let (samples, jitter) = (&readings.samples, jitter(readings, floor));
-    let speeds = two_speeds(samples, (samples.len() / OUTLIERS).max(1), jitter);
+    let speeds = two_speeds(samples, (samples.len() / OUTLIERS).max(1), jitter).or_else(|| {
+        let slow = costly_outliers(samples, jitter);
+        (slow.len() > 1).then(|| (stats::median(samples), stats::median(&slow)))
+    });
     let mixed = speeds.map(|(fast, slow)| Warning::MixedSpeeds {
         fast: nanos(fast).saturating_sub(floor),
         slow: nanos(slow).saturating_sub(floor),
@@ -41,7 +46,9 @@ pub(super) fn check(
 /// Whether something looks odd, with too few readings yet to tell it from an outlier or from noise.
 pub(super) fn is_undecided(readings: &Readings, floor: Duration, tolerance: f64) -> bool {
     let (samples, rounds): (_, Vec<_>) = (&readings.samples, readings.rounds().collect());
-    (samples.len() < OUTLIERS && two_speeds(samples, 0, jitter(readings, floor)).is_some())
+    let jitter = jitter(readings, floor);
+    (samples.len() < 2 * OUTLIERS && two_speeds(samples, 0, jitter).is_some())
+        || (samples.len() < SAMPLES_FOR_REPEAT && costly_outliers(samples, jitter).len() == 1)
         || (rounds.len() < ROUNDS_FOR_SHIFT && shift(&rounds, tolerance).is_some())
 }
 
@@ -62,6 +69,16 @@ fn two_speeds(samples: &[f64], outliers: usize, jitter: f64) -> Option<(f64, f64
     let is_wide = slow - fast > (MAX_SPREAD * fast).max(2.0 * jitter);
     let is_split = gap > (MIN_STEP * fast).max(jitter).max(0.75 * (slow - fast));
     (is_wide || is_split).then_some((fast, slow))
+}
+
+/// The samples that are far slower than the rest, however few, if together they shift the mean.
+fn costly_outliers(samples: &[f64], jitter: f64) -> Vec<f64> {
+    let usual = stats::median(samples);
+    let is_far = |sample: &f64| sample - usual > (MAX_SPREAD * usual).max(2.0 * jitter);
+    let slow: Vec<_> = samples.iter().copied().filter(is_far).collect();
+    let excess: f64 = slow.iter().map(|sample| sample - usual).sum();
+    let is_costly = excess > MIN_SHIFT * usual * samples.len() as f64;
+    if is_costly { slow } else { Vec::new() }
 }
 
 fn crossings(samples: &[f64], level: f64) -> usize {

@@ -51,7 +51,8 @@ pub enum Change {
     New,
     /// It takes more time, by more than the tolerance. This fails the check.
     Slower,
-    /// It reads slower, but the two intervals overlap or the device was shared. This fails the check.
+    /// It reads slower, but the two intervals overlap or its time was not steady; or only some of
+    /// its launches are slower. This fails the check.
     Unsure,
     /// Only the baseline has it: it failed, was renamed or was left out. This fails the check.
     Missing,
@@ -76,13 +77,8 @@ impl Baseline {
         measurements: impl IntoIterator<Item = &'a Measurement>,
     ) -> Result<BaselineCheck, BaselineError> {
         self.check_device(device)?;
-        let (current, disturbed): (Vec<_>, Vec<_>) = (measurements.into_iter())
-            .map(|time| {
-                (
-                    SavedResult::of(time),
-                    time.warnings.contains(&Warning::Disturbed),
-                )
-            })
+        let (current, warnings): (Vec<_>, Vec<_>) = (measurements.into_iter())
+            .map(|time| (SavedResult::of(time), &time.warnings))
             .unzip();
         refuse_duplicates(&current)?;
 
@@ -91,14 +87,14 @@ impl Baseline {
             .iter()
             .map(|saved| (saved.key(), saved))
             .collect();
-        let timed = current.iter().zip(disturbed).map(|(now, is_disturbed)| {
+        let timed = current.iter().zip(warnings).map(|(now, warnings)| {
             let saved = saved.get(&now.key());
             CheckedResult {
                 name: now.name.clone(),
                 mode: now.mode,
                 saved_ns: saved.map(|saved| saved.net_ns),
                 net_ns: Some(now.net_ns),
-                change: saved.map_or(Change::New, |saved| self.change(saved, now, is_disturbed)),
+                change: saved.map_or(Change::New, |saved| self.change(saved, now, warnings)),
             }
         });
         let present: HashSet<_> = current.iter().map(SavedResult::key).collect();
@@ -122,15 +118,24 @@ impl Baseline {
         })
     }
 
-    fn change(&self, saved: &SavedResult, now: &SavedResult, is_disturbed: bool) -> Change {
+    fn change(&self, saved: &SavedResult, now: &SavedResult, warnings: &[Warning]) -> Change {
         let tolerance =
             (saved.net_ns as f64 * self.tolerance).max(self.min_tolerance.as_nanos() as f64);
         let difference = now.net_ns.abs_diff(saved.net_ns);
-        if difference as f64 <= tolerance {
+        // A median hides a minority of slow launches. A saved time that had them too is as uncertain.
+        let most = (saved.net_ns + 2 * saved.uncertainty_ns) as f64 + tolerance;
+        let has_new_slow_launches = warnings.iter().any(|warning| {
+            matches!(warning, Warning::MixedSpeeds { slow, .. } if slow.as_nanos() as f64 > most)
+        });
+        if has_new_slow_launches {
+            Change::Unsure
+        } else if difference as f64 <= tolerance {
             Change::Same
         } else if now.net_ns < saved.net_ns {
             Change::Faster
-        } else if is_disturbed || difference <= now.uncertainty_ns + saved.uncertainty_ns {
+        } else if warnings.iter().any(Warning::is_unsteady)
+            || difference <= now.uncertainty_ns + saved.uncertainty_ns
+        {
             Change::Unsure
         } else {
             Change::Slower

@@ -16,12 +16,19 @@ use crate::backend::{Error, ErrorKind, Result, Stream, Timestamp};
 const MIN_ROUNDS: usize = 8;
 /// Rounds of a short kernel are so quick that a few may agree by luck, and more cost little.
 const MIN_TIME: Duration = Duration::from_millis(2);
+/// A launch that is slow one time in ten all but surely shows among this many.
+const MIN_LAUNCHES: usize = 40;
+/// Half as many will do once sampling has taken this long.
+const LONG_RUN: Duration = Duration::from_millis(200);
 /// Bounds the memory of each candidate.
 pub(super) const MAX_SAMPLES: usize = 1_000_000;
 /// Another kernel's caches cannot make a [`SLOW`] launch this many times as long.
 const FAR_BEHIND: f64 = 1.2;
 /// Work that takes the host this long to enqueue could outlast the gate, with its lead-ins.
 const SLOW_HOST: Duration = Duration::from_millis(5);
+/// A sample this long may be hundreds of launches. Its lead-ins run before the gate closes, since
+/// the driver might not queue them all behind it.
+const LONG_SAMPLE_NANOS: f64 = 250e3;
 /// The device counts as shared if one batch in this many starts late.
 const LATE_BATCHES: usize = 4;
 
@@ -157,12 +164,20 @@ impl<S: Stream, E> Rounds<'_, '_, S, E> {
         if !self.goal.is_fixed() && !self.needs_lead_in(index, round, leader) {
             plan.lead_ins = 0;
         }
+        let is_long = self.latest(index, round) * f64::from(plan.launches) >= LONG_SAMPLE_NANOS;
         let (entry, before) = (&mut self.entries[index], self.sampler.now());
-        let batch = (self.sampler).batch(&mut self.candidates[index], plan, entry.gated)?;
+        let candidate = &mut self.candidates[index];
+        let mut started_late = false;
+        if is_long && plan.lead_ins > 0 {
+            let lead_ins = Plan { samples: 0, ..plan };
+            started_late = self.sampler.batch(candidate, lead_ins, false)?.started_late;
+            plan.lead_ins = 0;
+        }
+        let batch = self.sampler.batch(candidate, plan, entry.gated)?;
         entry.spent += self.sampler.now() - before;
         entry.add(round, &batch);
         self.batches += 1;
-        self.late_batches += usize::from(batch.started_late);
+        self.late_batches += usize::from(started_late || batch.started_late);
         if self.goal.is_fixed() {
             return Ok(());
         }
@@ -176,23 +191,22 @@ impl<S: Stream, E> Rounds<'_, '_, S, E> {
         Ok(())
     }
 
+    /// A candidate's raw time in the round before `round`, or else in the warm-up.
+    fn latest(&self, index: usize, round: usize) -> f64 {
+        let entry = &self.entries[index];
+        let before = (round.checked_sub(1)).and_then(|round| entry.readings.in_round(round));
+        before.unwrap_or(entry.warm_up.fastest)
+    }
+
     /// A lead-in doubles the cost of slow work. It is spared where no other candidate evicts the
     /// caches, or where the work is too far behind the leader for the caches to matter.
     fn needs_lead_in(&self, index: usize, round: usize, leader: Option<usize>) -> bool {
-        let latest = |index: usize| {
-            let entry = &self.entries[index];
-            let before = round
-                .checked_sub(1)
-                .and_then(|round| entry.readings.in_round(round));
-            before.unwrap_or(entry.warm_up.fastest)
-        };
-        let is_slow = latest(index) >= SLOW.as_nanos() as f64;
-        let is_far_behind =
-            leader.is_some_and(|leader| latest(index) > FAR_BEHIND * latest(leader));
-        match &self.entries[..] {
-            [alone] => !is_slow && alone.warm_up.cost < SLOW_HOST,
-            _ => !(is_slow && is_far_behind),
+        let latest = self.latest(index, round);
+        let is_slow = latest >= SLOW.as_nanos() as f64;
+        if self.running().nth(1).is_none() {
+            return !is_slow && self.entries[index].warm_up.cost < SLOW_HOST;
         }
+        !(is_slow && leader.is_some_and(|leader| latest > FAR_BEHIND * self.latest(leader, round)))
     }
 
     /// Every round needs a floor, so this tries until it has one.
@@ -255,7 +269,9 @@ impl<S: Stream, E> Rounds<'_, '_, S, E> {
         let Some(fewest) = samples().min() else {
             return Some(Stop::SampleLimit);
         };
-        let may_be_precise = is_look && progress.elapsed >= MIN_TIME;
+        let launches = fewest * self.floor.plan.launches as usize;
+        let enough = MIN_LAUNCHES / if progress.elapsed < LONG_RUN { 1 } else { 2 };
+        let may_be_precise = is_look && progress.elapsed >= MIN_TIME && launches >= enough;
         match self.goal {
             Goal::Fixed(wanted) => (rounds == wanted).then_some(Stop::SampleLimit),
             _ if fewest == 0 => None,
