@@ -108,6 +108,12 @@ pub(crate) struct Args {
     pub(super) other_device: bool,
 }
 
+impl Args {
+    pub(super) fn uses_baseline(&self) -> bool {
+        self.save.is_some() || self.baseline.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(super) enum ModeName {
     /// With the caches as the launch before left them

@@ -10,12 +10,13 @@ mod number;
 mod report;
 mod sweep;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use gputick::bench::{Baseline, BenchError, Candidate, Comparison, Progress};
 use gputick::{AnyContext, Bench, Context, Device, ErrorKind};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -30,10 +31,12 @@ use crate::output;
 
 /// The exit status of a run that fails the check against its baseline.
 const CHECK_FAILED: u8 = 3;
-/// Most runs are over before anyone could read a progress bar.
-const SHOW_PROGRESS_AFTER: Duration = Duration::from_millis(300);
+/// The progress bar is drawn this often, so it moves during a long launch too.
+const REDRAW: Duration = Duration::from_millis(100);
 
 type Files<'a> = HashMap<&'a Path, KernelFile>;
+/// One size's ranking, or why it has none although the device still works.
+type Ranked = Result<Comparison<anyhow::Error>>;
 
 /// Returns the exit status.
 pub(crate) fn run(args: &Args) -> Result<u8> {
@@ -49,6 +52,14 @@ pub(crate) fn run(args: &Args) -> Result<u8> {
         .map(|path| Ok((path, KernelFile::read(path)?)));
     let files = files.collect::<Result<Files<'_>>>()?;
     let baseline = load_baseline(args)?;
+    if let Some(Ok(target)) = args.save.as_ref().map(fs::canonicalize) {
+        let is_target = |path| fs::canonicalize(path).is_ok_and(|path| path == target);
+        ensure!(
+            !files.keys().any(is_target),
+            "--save would replace the kernel's file {}",
+            target.display()
+        );
+    }
 
     let device = args.selection.device()?;
     ensure!(
@@ -60,34 +71,45 @@ pub(crate) fn run(args: &Args) -> Result<u8> {
     }
     let context = device.context()?;
 
-    let mut rankings = Vec::new();
-    let ranked = groups.iter().try_for_each(|group| {
-        let comparison = rank(args, &context, &files, group)?;
-        rankings.push(Ranking {
-            size: &group.size,
-            comparison,
-        });
-        anyhow::Ok(())
-    });
+    let (mut rankings, mut errors, mut notes) = (Vec::new(), Vec::new(), HashSet::new());
+    for group in &groups {
+        let size = &group.size;
+        let mut run = || rank(args, &context, &files, group, &mut notes);
+        let ranked = if args.uses_baseline() {
+            middle_of_three(run)
+        } else {
+            run()
+        };
+        match ranked {
+            Ok(Ok(comparison)) => rankings.push(Ranking { size, comparison }),
+            Ok(Err(no_winner)) => errors.push(no_winner),
+            Err(fatal) => {
+                errors.push(fatal);
+                break;
+            }
+        }
+    }
     let times = || {
         rankings
             .iter()
             .flat_map(|ranking| ranking.comparison.measurements())
     };
-    let check = baseline
-        .map(|baseline| baseline.check(device.info(), times()))
-        .transpose()?;
-    // The sizes that were ranked are shown even if a later one failed.
+    let check = baseline.map(|baseline| baseline.check(device.info(), times()));
+    // The sizes that were ranked are shown even if another failed, or the check cannot be made.
     if !rankings.is_empty() {
         let report = Report {
             device: device.info(),
             tick: context.domain().quirks().tick,
             rankings: &rankings,
-            check: check.as_ref(),
+            check: check.iter().flatten().next(),
         };
         report.print(args)?;
     }
-    ranked?;
+    if !errors.is_empty() {
+        errors.iter().for_each(output::error);
+        return Ok(1);
+    }
+    let check = check.transpose()?;
     if let Some(path) = &args.save {
         Baseline::new(device.info(), times())
             .context("cannot save a baseline")?
@@ -111,17 +133,41 @@ fn load_baseline(args: &Args) -> Result<Option<Baseline>> {
     }))
 }
 
+/// A whole run of a short kernel can be off by more than a baseline's tolerance, however tight its
+/// interval. So this takes three, and keeps the one whose times have the middle geometric mean.
+fn middle_of_three(mut run: impl FnMut() -> Result<Ranked>) -> Result<Ranked> {
+    let level = |run: &Comparison<_>| -> f64 {
+        let nanos = run.measurements().map(|time| time.net.as_nanos() as f64);
+        nanos.map(f64::ln_1p).sum()
+    };
+    let mut runs = Vec::new();
+    for _ in 0..3 {
+        match run()? {
+            Ok(comparison) => runs.push(comparison),
+            no_winner => return Ok(no_winner),
+        }
+    }
+    runs.sort_by(|ours, theirs| level(ours).total_cmp(&level(theirs)));
+    Ok(Ok(runs.swap_remove(1)))
+}
+
+/// Loads and times one size. `notes` are those that the user has been given.
 fn rank(
     args: &Args,
     context: &AnyContext,
     files: &Files<'_>,
     group: &Group,
-) -> Result<Comparison<anyhow::Error>> {
+    notes: &mut HashSet<String>,
+) -> Result<Ranked> {
     let mut loader = Loader::new(context);
     let entrants = (group.requests.iter())
         .flat_map(|request| loader.prepare(&files[&*request.file], request))
         .collect_vec();
-    loader.notes.iter().for_each(output::note);
+    for note in &loader.notes {
+        if notes.insert(note.clone()) {
+            output::note(note);
+        }
+    }
 
     // Freeing modules and buffers would wait for a kernel that hangs. The process's exit does not.
     let in_use = ManuallyDrop::new((loader, entrants));
@@ -135,7 +181,7 @@ fn compare(
     context: &AnyContext,
     entrants: &[Entrant<'_>],
     size: &str,
-) -> Result<Comparison<anyhow::Error>> {
+) -> Result<Ranked> {
     let candidates = entrants.iter().map(|entrant| {
         let mut candidate = Candidate::new(&entrant.name, |stream| entrant.enqueue(stream));
         if let Some(bytes) = entrant.request.bytes {
@@ -149,7 +195,7 @@ fn compare(
     let mut bench = Bench::new(context)?
         .mode(args.mode.into())
         // A baseline holds each candidate to its own time, so each needs the full precision.
-        .race(!args.no_race && args.save.is_none() && args.baseline.is_none())
+        .race(!args.no_race && !args.uses_baseline())
         .warm_up(args.warm_up)
         .time_limit(args.time_limit)
         .launch_limit(args.launch_limit)
@@ -159,44 +205,57 @@ fn compare(
     }
 
     let first = &entrants[0];
-    bench
-        .compare(&mut candidates.collect_vec())
-        .map_err(|error| match error {
-            BenchError::Fatal { index, error } => entrants[index].explain(&error),
-            BenchError::Timing(error) if error.kind() != ErrorKind::InvalidArgument => {
-                first.explain(&error)
-            }
-            BenchError::Work(error) if first.name.is_empty() => error,
-            BenchError::Work(error) if entrants.len() > 1 => error.context(format!(
-                "all {} candidates failed, the first being {}",
-                entrants.len(),
-                first.name
-            )),
-            error => anyhow::anyhow!("cannot time {}: {error:#}", first.name),
-        })
+    Ok(match bench.compare(&mut candidates.collect_vec()) {
+        Ok(comparison) => Ok(comparison),
+        Err(BenchError::Fatal { index, error }) => return Err(entrants[index].explain(&error)),
+        Err(BenchError::Timing(error)) if error.kind() != ErrorKind::InvalidArgument => {
+            return Err(first.explain(&error));
+        }
+        Err(BenchError::Work(error)) if first.name.is_empty() => Err(error),
+        Err(BenchError::Work(error)) if entrants.len() > 1 => Err(error.context(format!(
+            "all {} candidates failed, the first being {}",
+            entrants.len(),
+            first.name
+        ))),
+        Err(error) => Err(anyhow!("cannot time {}: {error:#}", first.name)),
+    })
 }
 
 /// Draws on standard error if that is a terminal, and clears itself when dropped.
 fn progress_bar(size: String) -> impl FnMut(Progress) {
-    let style =
-        ProgressStyle::with_template("{bar:30} {prefix} {msg}").expect("the template is valid");
-    let bar = ProgressBar::new(1).with_style(style).with_prefix(size);
+    let style = ProgressStyle::with_template("{bar:20} {elapsed} {prefix} {wide_msg}");
+    let bar = ProgressBar::new(1).with_style(style.expect("the template is valid"));
+    let bar = bar.with_prefix(size).with_message("warming up");
+    bar.enable_steady_tick(REDRAW);
     move |progress| {
-        let Progress {
-            samples,
-            running,
-            elapsed,
-            limit,
-            ..
-        } = progress;
-        if elapsed >= SHOW_PROGRESS_AFTER {
-            bar.update(|state| {
-                state.set_len(limit.as_millis() as u64);
-                state.set_pos(elapsed.as_millis() as u64);
-            });
-            bar.set_message(format!(
-                "{running} running, {samples} samples in {elapsed:.1?} of at most {limit:.1?}"
-            ));
+        let (running, samples, limit) = (progress.running, progress.samples, progress.limit);
+        bar.set_length(limit.as_millis() as u64);
+        bar.set_position(progress.elapsed.as_millis() as u64);
+        bar.set_message(format!(
+            "{running} running, {samples} samples, at most {limit:.1?}"
+        ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gputick::Stream;
+    use gputick::mock::{Config, MockStream, Simulator};
+
+    use super::*;
+
+    #[test]
+    fn one_run_that_is_off_does_not_reach_a_baseline() -> Result<()> {
+        let mut bench = Bench::new(&Simulator::new(Config::ideal()).context(0)?)?;
+        for mut lengths in [vec![9, 3, 3], vec![3, 1, 3], vec![3, 9, 1]] {
+            let kept = middle_of_three(|| {
+                let length = Duration::from_micros(lengths.remove(0));
+                let spin = |stream: &MockStream| anyhow::Ok(stream.spin(length)?);
+                let comparison = bench.compare(&mut [Candidate::new("", spin)]);
+                Ok(comparison.map_err(|error| anyhow!("{error}")))
+            })??;
+            assert_eq!(kept.measurement(0).unwrap().net, Duration::from_micros(3));
         }
+        Ok(())
     }
 }

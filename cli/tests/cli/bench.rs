@@ -177,6 +177,17 @@ fn a_sweep_ranks_each_size_and_names_what_failed() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_size_with_no_winner_fails_the_run_but_not_the_other_sizes() {
+    let source = if is_cuda() { PTX } else { HIP };
+    let options = "--kernel idle --size threads=4096,32 --grid 1 --block {threads} --csv";
+    let output = bench(source, options, |command| command.output().unwrap());
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(&String::from_utf8_lossy(&output.stdout), "idle threads=32");
+    assert_has(&String::from_utf8_lossy(&output.stderr), "threads=4096");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_kernel_that_faults_ends_the_run_and_is_named() {
     let source = if is_cuda() { PTX } else { HIP };
     for values in ["null", "zeros:4,null"] {
@@ -228,6 +239,36 @@ fn a_baseline_is_saved_and_checked_with_a_status_for_ci() {
     fs::write(&saved, elsewhere).unwrap();
     expect(run(1 << 10, "--baseline"), 1, "needs --other-device");
     expect(run(1 << 10, "--other-device --baseline"), 0, "faster");
+}
+
+#[test]
+fn a_baseline_is_not_saved_over_the_kernel() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let message = failure(gputick(&format!("bench {ADD} --save")).args([file.path(); 2]));
+    assert_has(&message, "would replace the kernel's file");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn results_are_shown_although_their_names_cannot_be_checked() {
+    let source = if is_cuda() { PTX } else { HIP };
+    let saved = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let options = format!(
+        "{ADD} --kernel add --other-device --baseline {}",
+        saved.display()
+    );
+    fs::write(
+        &saved,
+        include_str!("../../../tests/bench/baseline-v1.json"),
+    )
+    .unwrap();
+    let output = bench(source, &options, |command| command.output().unwrap());
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(&String::from_utf8_lossy(&output.stdout), "verdict");
+    assert_has(
+        &String::from_utf8_lossy(&output.stderr),
+        "two results are named",
+    );
 }
 
 #[test]
