@@ -83,7 +83,7 @@ impl ClockKernel for StampKernel {
         let deferred = |index| &stamps.host[stamps.log.layout().deferred_word(index)];
         match *form {
             StampForm::Plain | StampForm::Overlapping => {
-                stamps.append(stamp.index, stamp.first_run, nanos, launch_id)
+                stamps.append(stamp.index, stamp.first_run, nanos, launch_id);
             }
             StampForm::Deferred => deferred(stamp.index).store(nanos, Ordering::Release),
             StampForm::Publishing(count) => {
