@@ -120,13 +120,6 @@ def spans() -> None:
             )
 
 
-def slowdown(bare: list[float], timed: list[float]) -> float:
-    """In percent: the median over rounds, each of which is long enough to hold sampled steps."""
-    return (
-        statistics.median(ours / base for base, ours in zip(bare, timed, strict=True)) - 1
-    ) * 100
-
-
 def seconds_for(step: Callable[[], object], steps: int) -> float:
     torch.cuda.synchronize()
     began = time.perf_counter()
@@ -152,40 +145,66 @@ def model() -> None:
     def step() -> Any:
         return llama(token, attention_mask=mask, use_cache=False).logits
 
+    eager(llama, step)
+    replayed(llama, step)
+
+
+def eager(llama: Any, step: Callable[[], Any]) -> None:
+    """The host's speed drifts by more than 1%, so bare and timed steps take turns.
+
+    A budget is a share of all time, half of which is bare steps. So 0.5% allows the timed ones 1%.
+    """
     expected = step()
-    profiler = gputick.Profiler(sampling=gputick.Budget(0.01))
+    profiler = gputick.Profiler(sampling=gputick.Budget(0.01 / 2))
+    with profiler.instrument(llama.model.layers, depth=0):
+        assert torch.equal(step(), expected)
+        wrappers = {layer: layer.forward for layer in llama.model.layers}
 
-    def eager(instrumented: bool) -> float:
-        with profiler.instrument(llama) if instrumented else contextlib.nullcontext():
-            assert torch.equal(step(), expected)
-            return seconds_for(step, 2)
+        def bare() -> float:
+            for layer in wrappers:
+                del vars(layer)["forward"]
+            seconds = seconds_for(step, 1)
+            for layer, wrapper in wrappers.items():
+                vars(layer)["forward"] = wrapper
+            return seconds
 
-    times = in_turns({"bare": lambda: eager(False), "timed": lambda: eager(True)}, 100)
-    report("eager step, ms", statistics.median(times["bare"]) / 2 * 1e3)
-    report("eager, slower by %", slowdown(times["bare"], times["timed"]), 1)
-    print(f"  {profiler.counts()}")
+        times = in_turns({"bare": bare, "timed": lambda: seconds_for(step, 1)}, 400)
+    ratios = [timed / bare for bare, timed in zip(times["bare"], times["timed"], strict=True)]
+    # A mean, since only some steps are timed. Pairs that the system disturbed are left out.
+    ratios = [ratio for ratio in ratios if 0.85 < ratio < 1 / 0.85]
+    report("eager step, ms", statistics.median(times["bare"]) * 1e3)
+    report("eager, slower by %", (statistics.geometric_mean(ratios) - 1) * 100, 1)
+    report("  its standard error", statistics.stdev(ratios) / len(ratios) ** 0.5 * 100)
+    print(f"  {len(ratios)} pairs; {profiler.counts()}")
+
+
+def replayed(llama: Any, step: Callable[[], Any]) -> None:
+    """Each way runs for long enough that its budget settles, between two runs of the bare graph."""
 
     def captured(profiler: gputick.Profiler | None) -> tuple[Any, Any]:
         graph = torch.cuda.CUDAGraph(keep_graph=True)
-        spans = profiler.instrument(llama) if profiler else contextlib.nullcontext()
+        spans = profiler.instrument(llama.model.layers, 0) if profiler else contextlib.nullcontext()
         with spans, torch.cuda.graph(graph):
             return graph, step()
 
-    stamping = gputick.Profiler(sampling=gputick.Budget(0.01), stamp_graphs=True)
-    by_layer, by_kernel = (gputick.Profiler(sampling=gputick.Budget(0.01)) for _ in range(2))
-    ways = {"stamp_graphs": stamping, "time_graph, layers": by_layer}
-    ways["time_graph, kernels"] = by_kernel
-    graphs = {"bare": captured(None)} | {name: captured(it) for name, it in ways.items()}
-    by_layer.time_graph(graphs["time_graph, layers"][0], detail="spans")
-    by_kernel.time_graph(graphs["time_graph, kernels"][0])
-    times = in_turns(
-        {name: functools.partial(seconds_for, it[0].replay, 40) for name, it in graphs.items()}, 9
-    )
-    report("replay, ms", statistics.median(times["bare"]) / 40 * 1e3)
-    for name, it in ways.items():
-        assert torch.equal(graphs[name][1], graphs["bare"][1])
-        report(f"{name}, slower by %", (sum(times[name]) / sum(times["bare"]) - 1) * 100, 1)
-        print(f"  {it.snapshot().counts}")
+    def each(graph: Any, replays: int) -> float:
+        seconds_for(graph.replay, replays // 5)
+        return seconds_for(graph.replay, replays) / replays
+
+    bare, expected = captured(None)
+    before = each(bare, 150)
+    report("replay, ms", before * 1e3)
+    ways: dict[str, Any] = {"time_graph, layers": "spans", "time_graph, kernels": "nodes"}
+    for name, detail in (ways | {"stamp_graphs, which no budget can thin": None}).items():
+        profiler = gputick.Profiler(sampling=gputick.Budget(0.01), stamp_graphs=detail is None)
+        graph, output = captured(profiler)
+        if detail:
+            profiler.time_graph(graph, detail=detail)
+        timed, after = each(graph, 1000 if detail else 150), each(bare, 150)
+        assert torch.equal(output, expected)
+        report(f"{name}, slower by %", (2 * timed / (before + after) - 1) * 100, 1)
+        print(f"  {profiler.snapshot().counts}")
+        before = after
 
 
 def autotune() -> None:
@@ -197,16 +216,15 @@ def autotune() -> None:
     a, b, out = (torch.randn(1024, 1024, device="cuda", dtype=torch.half) for _ in range(3))
     flush = torch.empty(1 << 28, device="cuda", dtype=torch.int8)
 
-    def by_cupti(tile: Any) -> float:
-        launch(matmul, a, b, out, **tile.all_kwargs())
+    def by_cupti() -> dict[Any, float]:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
-            for _ in range(50):
+            for tile in tiles * 50:
                 flush.zero_()
                 launch(matmul, a, b, out, **tile.all_kwargs())
             torch.cuda.synchronize()
-        return float(
-            statistics.median(it.device_time for it in trace.events() if it.name == "matmul")
-        )
+        times = [it.device_time for it in trace.events() if it.name == "matmul"]
+        assert len(times) == 50 * len(tiles)
+        return {tile: statistics.median(times[at :: len(tiles)]) for at, tile in enumerate(tiles)}
 
     for tile in tiles:
         launch(matmul, a, b, out, **tile.all_kwargs())
@@ -223,7 +241,8 @@ def autotune() -> None:
     report("autotune with Triton's do_bench, ms", min(theirs) * 1e3)
     report("autotune with gputick.do_bench, the first time, ms", ours[0] * 1e3)
     report("gputick / Triton", statistics.median(ours) / min(theirs), 0.1)
-    truth = {tile: by_cupti(tile) for tile in tiles}
+    truth = by_cupti()
+    print("  CUPTI, us:", *(f"{micros:.2f}" for micros in truth.values()))
     for name, limit in ("triton", None), ("gputick", 2):
         worst = max(truth[tile] for tile in winners[name]) / min(truth.values())
         report(f"{name}'s worst winner, over CUPTI's best by %", (worst - 1) * 100, limit)

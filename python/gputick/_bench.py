@@ -75,8 +75,8 @@ def compare(
 
 def do_bench(
     fn: Work,
-    warmup: float = 2,
-    rep: float = 100,
+    warmup: float = 1,
+    rep: float = 6,
     grad_to_none: Iterable[Any] | None = None,
     quantiles: Sequence[float] | None = None,
     return_mode: Literal["min", "max", "mean", "median", "all"] = "mean",

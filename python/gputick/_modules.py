@@ -37,6 +37,8 @@ class Instrumentation:
             label = path or type(getattr(module, "_orig_mod", module)).__name__
             self.labels.append(label)
             self._undo.append(_wrap(module, label, span))
+        if not self.labels:
+            raise of_kind("InvalidArgument", "the model is TorchScript, or has no forward to time")
 
     def remove(self) -> None:
         """Takes the spans off the model."""

@@ -56,6 +56,9 @@ def test_modules_are_timed_to_a_depth_until_removed(
     model(X)
     assert (parents(), set(vars(model))) == ({}, attributes)
     assert len(profiler.instrument(model, depth=None, track=track).labels) == 8
+    assert profiler.instrument(model.layers, depth=0, track=track).labels == ["0", "1"]
+    with pytest.raises(ValueError, match="no forward"):
+        profiler.instrument(nn.ModuleList())
 
 
 def test_an_exception_abandons_the_spans_round_it(profiler: Profiler, track: Track) -> None:
