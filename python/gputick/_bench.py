@@ -31,8 +31,8 @@ def bench(
     *,
     name: str | None = None,
     setup: Work | None = None,
-    bytes: int | None = None,
-    operations: int | None = None,
+    bytes: float | None = None,
+    operations: float | None = None,
     **settings: "Unpack[BenchSettings]",
 ) -> Measurement:
     """Times the GPU work that one call of `fn` enqueues. An exception of `fn` passes on unchanged.
@@ -50,15 +50,16 @@ def bench(
         launch_limit: fail if one call's work takes this long; 30 by default.
         samples: take exactly this many, as the ranks of a collective must.
     """
-    return Bench(**settings).measure((name or _name_of(fn), fn, setup, bytes, operations))
+    counts = _whole("bytes", bytes), _whole("operations", operations)
+    return Bench(**settings).measure((name or _name_of(fn), fn, setup, *counts))
 
 
 def compare(
     candidates: Mapping[str, Work] | Iterable[Work],
     *,
     setup: Work | None = None,
-    bytes: int | None = None,
-    operations: int | None = None,
+    bytes: float | None = None,
+    operations: float | None = None,
     race: bool = True,
     **settings: "Unpack[BenchSettings]",
 ) -> Comparison:
@@ -69,7 +70,8 @@ def compare(
     """
     if not isinstance(candidates, Mapping):
         candidates = {f"{index}: {_name_of(fn)}": fn for index, fn in enumerate(candidates)}
-    works = [(str(name), fn, setup, bytes, operations) for name, fn in candidates.items()]
+    counts = _whole("bytes", bytes), _whole("operations", operations)
+    works = [(str(name), fn, setup, *counts) for name, fn in candidates.items()]
     return Bench(race=race, **settings).compare(works)
 
 
@@ -114,3 +116,9 @@ def do_bench(
 
 def _name_of(fn: Work) -> str:
     return str(getattr(fn, "__name__", type(fn).__name__))
+
+
+def _whole(name: str, count: float | None) -> int | None:
+    if count is not None and not 0 <= count < 2**64:
+        raise of_kind("InvalidArgument", f"{name} must be from 0 to 2**64, not {count}")
+    return None if count is None else round(count)

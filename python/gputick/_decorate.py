@@ -8,7 +8,7 @@ from typing import Any
 from ._native import Span
 
 
-def decorate(function: Callable[..., Any], new_span: Callable[[], Span]) -> Callable[..., Any]:
+def decorate(function: Callable[..., Any], new_span: Callable[[], Span]) -> Any:
     """Puts each run of `function` in a span. A generator's or coroutine's lasts until it ends."""
 
     def plain(*args: Any, **kwargs: Any) -> Any:
@@ -41,6 +41,8 @@ def decorate(function: Callable[..., Any], new_span: Callable[[], Span]) -> Call
                 except BaseException as error:
                     step = inner.athrow(error)
 
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(decorate(function.__func__, new_span))
     if not callable(function):
         raise TypeError(f"a span decorates a function, not {type(function).__name__}")
     if inspect.isgeneratorfunction(function):

@@ -31,10 +31,15 @@ def time_graph(graph: Any, twin_of: Callable[[int], Twin]) -> None:
 
 
 @functools.cache
-def _timed_class(base: Any) -> type:
+def _timed_class(original: Any) -> type:
+    """`original`, with the twin's launch put just above PyTorch's C++ class.
+
+    Every way to replay leads there, even a `graph.replay` that the program took earlier.
+    """
+    native: Any = [it for it in original.__mro__ if "replay" in vars(it)][-1]
     on_device = sys.modules["torch"].cuda.device
 
-    class TimedGraph(base):  # type: ignore[misc]
+    class LaunchesTwin(native):  # type: ignore[misc]
         def replay(self) -> None:
             super().replay()
             with on_device(self._gputick_device):
@@ -43,6 +48,8 @@ def _timed_class(base: Any) -> type:
         def reset(self) -> None:
             del self._gputick_twin, self._gputick_device
             super().reset()
-            self.__class__ = base
+            self.__class__ = original
 
-    return TimedGraph
+    if native is original:
+        return LaunchesTwin
+    return type(native)("TimedGraph", (original, LaunchesTwin), {})  # type: ignore[no-any-return]

@@ -80,7 +80,7 @@ class Profiler:
         cls,
         *,
         sampling: _Sampling | None = None,
-        always_time: Sequence[str] = ...,
+        always_time: Iterable[str] | None = None,
         seed: int | None = None,
         keep_recent: float | None = None,
         stamp_graphs: bool = False,

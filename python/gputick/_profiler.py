@@ -77,8 +77,6 @@ class Profiler(_native.Profiler):
 
         It gets each record once, whoever else collects. An exception is printed, and it goes on.
         """
-        if not callable(sink):
-            raise TypeError(f"a sink must be callable, not {type(sink).__name__}")
         self._collectors.append(Collector(self, sink, interval))
 
     def close(self, timeout: float = _EXIT_TIMEOUT) -> None:

@@ -27,8 +27,8 @@ class Snapshot:
     def __init__(self, native: _native.Snapshot) -> None:
         self._native = native
         data = native.to_dict()
-        self.rows = _flatten_all(data["rows"])
-        self.paths = _flatten_all(data["paths"])
+        self.rows = [_BLANK_ROW | _flatten(row) for row in data["rows"]]
+        self.paths = [_BLANK_PATH | _flatten(row) for row in data["paths"]]
         self.counts = data["counts"]
 
     def row(self, track: str, label: str) -> Row:
@@ -47,7 +47,7 @@ class Snapshot:
         import pandas
 
         rows = [row for row in self.rows if row["label"] is not None]
-        return pandas.DataFrame(rows, columns=None if rows else _ALWAYS_THERE)
+        return pandas.DataFrame(rows, columns=None if rows else list(_BLANK_ROW))
 
     def __repr__(self) -> str:
         return str(self._native)
@@ -56,18 +56,21 @@ class Snapshot:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
 
-_ALWAYS_THERE = ["device", "track", "label", "count", "timed", "total_ns"]
+def _blank(names: str, times: list[str]) -> Row:
+    """A row's columns, which are there whether or not anything was timed."""
+    columns = [f"{time}_{part}" for time in times for part in ("ns", "basis")]
+    return dict.fromkeys(["device", "simulated", "track", "label", *names.split(), *columns])
 
 
-def _flatten_all(rows: list[Row]) -> list[Row]:
-    """Flat rows that all have the same columns."""
-    flat = [_flatten(row, "") for row in rows]
-    columns = dict.fromkeys(column for row in flat for column in row)
-    blank = dict.fromkeys([*_ALWAYS_THERE, *columns])
-    return [blank | row for row in flat]
+_BLANK_PATH = _blank("depth timed", ["total", "own"])
+_BLANK_ROW = _blank(
+    "count timed lost",
+    ["total", "busy", "proven_work", "idle", "min", "max", "proven_work_of_max"]
+    + [f"{of}_p{share}" for of in ("duration", "queue_delay") for share in (50, 90, 99, 999)],
+)
 
 
-def _flatten(nested: Row, prefix: str) -> Row:
+def _flatten(nested: Row, prefix: str = "") -> Row:
     flat: Row = {}
     for key, value in nested.items():
         if key == "device":

@@ -13,6 +13,7 @@ use pythonize::pythonize;
 
 use crate::convert::{Seconds, exception, invalid, nanos};
 use crate::device::Stream;
+use crate::interpreter::{call, check_function};
 
 /// A candidate's name, its function, its set-up, and the bytes and operations of one call.
 #[derive(FromPyObject)]
@@ -23,6 +24,13 @@ struct Work(
     Option<u64>,
     Option<u64>,
 );
+
+impl Work {
+    fn check(&self, py: Python<'_>) -> PyResult<()> {
+        let mut functions = std::iter::once(&self.1).chain(&self.2);
+        functions.try_for_each(|function| check_function(function.bind(py)))
+    }
+}
 
 /// What ends a whole run: Ctrl-C, or an exception such as `SystemExit`.
 #[derive(Clone, Default)]
@@ -40,7 +48,7 @@ impl Interruption {
 
     fn call(&self, function: &Py<PyAny>) -> PyResult<()> {
         Python::attach(|py| {
-            function.call0(py).map(drop).inspect_err(|error| {
+            call(function.bind(py), ()).map(drop).inspect_err(|error| {
                 if !error.is_instance_of::<PyException>(py) {
                     *self.0.lock() = Some(error.clone_ref(py));
                 }
@@ -147,12 +155,14 @@ impl Bench {
     }
 
     fn measure(&mut self, py: Python<'_>, work: Work) -> PyResult<Measurement> {
+        work.check(py)?;
         let (bench, interruption) = (self.bench.get_mut(), &self.interruption);
         let result = py.detach(|| bench.measure(&mut interruption.candidate(&work)));
         interruption.finish(py, result).map(Measurement)
     }
 
     fn compare(&mut self, py: Python<'_>, works: Vec<Work>) -> PyResult<Comparison> {
+        works.iter().try_for_each(|work| work.check(py))?;
         let (bench, interruption) = (self.bench.get_mut(), &self.interruption);
         let result = py.detach(|| {
             let mut candidates: Vec<_> =

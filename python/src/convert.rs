@@ -8,13 +8,13 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString};
 
+use crate::interpreter::call_helper;
+
 /// The exception of `gputick._errors` that stands for `error`.
 pub(crate) fn exception(error: Error) -> PyErr {
     Python::attach(|py| {
-        let made = py.import("gputick._errors").and_then(|errors| {
-            let kind = format!("{:?}", error.kind());
-            errors.call_method1("of_kind", (kind, error.to_string()))
-        });
+        let kind = format!("{:?}", error.kind());
+        let made = call_helper(py, "gputick._errors", "of_kind", (kind, error.to_string()));
         made.map_or_else(|failure| failure, PyErr::from_value)
     })
 }
@@ -55,7 +55,7 @@ pub(crate) fn values_from(keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Valu
 }
 
 fn value_from(key: &str, value: &Bound<'_, PyAny>) -> PyResult<Value> {
-    if value.is_instance_of::<PyBool>() {
+    if value.is_exact_instance_of::<PyBool>() {
         value.extract().map(Value::Bool)
     } else if value.is_instance_of::<PyInt>() {
         let signed = value.extract().map(Value::Signed);
@@ -64,6 +64,8 @@ fn value_from(key: &str, value: &Bound<'_, PyAny>) -> PyResult<Value> {
         value.extract().map(Value::Float)
     } else if let Ok(text) = value.cast::<PyString>() {
         Ok(Value::from(&*text.to_string_lossy()))
+    } else if let Ok(numpys_truth) = value.extract() {
+        Ok(Value::Bool(numpys_truth))
     } else if is_number(value, "Integral")? {
         value_from(key, &value.call_method0("__int__")?)
     } else if is_number(value, "Real")? {

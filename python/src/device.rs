@@ -7,7 +7,7 @@ use gputick::{AnyContext, AnyDevice, AnyStream, Context as _, Device as _, Strea
 use pyo3::prelude::*;
 
 use crate::convert::{Seconds, exception};
-use crate::interpreter::interruptibly;
+use crate::interpreter::{call_helper, interruptibly};
 
 /// The device that `name` selects, such as "cuda", "hip:1" or "mock".
 ///
@@ -150,9 +150,7 @@ impl Stream {
         object: &Bound<'py, PyAny>,
         device: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, Self>> {
-        let streams = object.py().import("gputick._streams")?;
-        Ok(streams
-            .call_method1("resolve", (object, device))?
-            .cast_into()?)
+        let stream = call_helper(object.py(), "gputick._streams", "resolve", (object, device))?;
+        Ok(stream.cast_into()?)
     }
 }

@@ -6,7 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use pyo3::{IntoPyObjectExt, ffi};
 
 /// A value that the GIL guards. A mutex would be a large part of what a sampled-out span costs.
 ///
@@ -55,6 +58,60 @@ pub(crate) fn interruptibly<T: Send + 'static>(
     }
 }
 
+/// Calls Python code, in a way that is safe on a thread that is still running at exit.
+///
+/// Before 3.14, Python ends such a thread by unwinding it, and the Rust frames on the way would drop
+/// objects without the GIL. This stops the thread for good instead, as Python now does itself.
+pub(crate) fn call<'py>(
+    function: &Bound<'py, PyAny>,
+    arguments: impl IntoPyObject<'py, Target = PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
+    unsafe extern "C-unwind" {
+        fn PyObject_CallObject(
+            function: *mut ffi::PyObject,
+            arguments: *mut ffi::PyObject,
+        ) -> *mut ffi::PyObject;
+    }
+    struct StopThread;
+    impl Drop for StopThread {
+        fn drop(&mut self) {
+            loop {
+                thread::park();
+            }
+        }
+    }
+
+    let py = function.py();
+    let arguments = arguments.into_bound_py_any(py)?;
+    let if_unwound = StopThread;
+    // SAFETY: the thread is attached, both objects are live, and the arguments are a tuple.
+    let result = unsafe { PyObject_CallObject(function.as_ptr(), arguments.as_ptr()) };
+    std::mem::forget(if_unwound);
+    // SAFETY: the call gives a new reference, or null with an exception set.
+    unsafe { Bound::from_owned_ptr_or_err(py, result) }
+}
+
+/// [Calls](call) a function of the package's Python half.
+pub(crate) fn call_helper<'py>(
+    py: Python<'py>,
+    module: &str,
+    name: &str,
+    arguments: impl IntoPyObject<'py, Target = PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
+    call(&py.import(module)?.getattr(name)?, arguments)
+}
+
+/// Refuses what would do nothing when gputick calls it.
+pub(crate) fn check_function(function: &Bound<'_, PyAny>) -> PyResult<()> {
+    let is = |kind| call_helper(function.py(), "inspect", kind, (function,))?.is_truthy();
+    if !function.is_callable() || is("iscoroutinefunction")? || is("isgeneratorfunction")? {
+        let message =
+            format!("{function} must be a plain function: not async, and not a generator");
+        return Err(PyTypeError::new_err(message));
+    }
+    Ok(())
+}
+
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Calls the program's `function` from one of gputick's threads. Nobody there could catch an
@@ -63,14 +120,17 @@ pub(crate) fn call_back(
     function: &Py<PyAny>,
     argument: impl for<'py> IntoPyObject<'py>,
 ) -> Result<(), String> {
-    let call = |py: Python<'_>| {
-        function.call1(py, (argument,)).map(drop).map_err(|error| {
+    let attached = |py: Python<'_>| {
+        let function = function.bind(py);
+        call(function, (argument,)).map(drop).map_err(|error| {
             let text = error.to_string();
-            error.write_unraisable(py, Some(function.bind(py)));
+            if !IS_EXITING.load(Ordering::SeqCst) {
+                error.write_unraisable(py, Some(function));
+            }
             text
         })
     };
-    let outcome = (!IS_EXITING.load(Ordering::SeqCst)).then(|| Python::try_attach(call));
+    let outcome = (!IS_EXITING.load(Ordering::SeqCst)).then(|| Python::try_attach(attached));
     outcome
         .flatten()
         .unwrap_or_else(|| Err("Python is exiting".into()))

@@ -15,14 +15,14 @@ use pythonize::pythonize;
 
 use crate::convert::{Seconds, exception};
 use crate::device::Stream;
-use crate::interpreter::{SIGNAL_INTERVAL, interruptibly};
+use crate::interpreter::{SIGNAL_INTERVAL, call, call_helper, interruptibly};
 use crate::nesting::Nesting;
 use crate::results::{Record, Snapshot, UnfinishedSpan};
-use crate::settings::{FlightRecorder, Sampling, Settings};
+use crate::settings::{FlightRecorder, Labels, Sampling, Settings};
 use crate::span::{Span, Target};
 use crate::track::Track;
 
-type Action = Box<dyn FnOnce(&gputick::Profiler) + Send>;
+type Action = Box<dyn FnOnce(&gputick::Profiler) -> gputick::Result<()> + Send>;
 
 /// The native part of `gputick.Profiler`.
 #[pyclass(frozen, subclass, module = "gputick._native")]
@@ -47,17 +47,22 @@ impl Profiler {
         let mut plan = self.plan.lock();
         let new = plan.0.build(context)?;
         let built = self.built.get_or_init(|| new);
-        plan.1.drain(..).for_each(|action| action(built));
+        plan.1.drain(..).try_for_each(|action| action(built))?;
         built.add_context(context).map(|()| built)
     }
 
     /// Does `action` now, or else when the profiler is built. Call it without the GIL.
-    pub(crate) fn when_built(&self, action: impl FnOnce(&gputick::Profiler) + Send + 'static) {
+    pub(crate) fn when_built(
+        &self,
+        action: impl FnOnce(&gputick::Profiler) -> gputick::Result<()> + Send + 'static,
+    ) -> PyResult<()> {
         let mut plan = self.plan.lock();
-        match self.built.get() {
-            Some(built) => action(built),
-            None => plan.1.push(Box::new(action)),
-        }
+        let Some(built) = self.built.get() else {
+            plan.1.push(Box::new(action));
+            return Ok(());
+        };
+        drop(plan);
+        action(built).map_err(exception)
     }
 
     /// Asks the profiler something without the GIL. One that is not built has nothing to say.
@@ -85,7 +90,7 @@ impl Profiler {
 
     /// The track of PyTorch's current stream, unless this is a forked child.
     pub(crate) fn current_track(&self, py: Python<'_>) -> PyResult<Option<Py<Track>>> {
-        let helper = |name| py.import("gputick._streams")?.call_method0(name);
+        let helper = |name| call_helper(py, "gputick._streams", name, ());
         let key_of = || helper("torch_stream_key").map(|key| ProcessLocal::new(key.unbind()));
         let Ok(key_of) = self
             .stream_key
@@ -94,7 +99,7 @@ impl Profiler {
         else {
             return Ok(None);
         };
-        let key = key_of.bind(py).call0()?;
+        let key = call(key_of.bind(py), ())?;
         if key.is_none() {
             return Ok(None);
         }
@@ -113,14 +118,14 @@ impl Profiler {
 impl Profiler {
     #[new]
     #[pyo3(signature = (
-        *, sampling = None, always_time = Vec::new(), seed = None, keep_recent = None,
+        *, sampling = None, always_time = None, seed = None, keep_recent = None,
         stamp_graphs = false, flight_recorder = None, ignore_environment = false,
     ))]
     #[allow(clippy::too_many_arguments, reason = "they are keywords")]
     fn new(
         py: Python<'_>,
         sampling: Option<Sampling>,
-        always_time: Vec<String>,
+        always_time: Option<Labels>,
         seed: Option<u64>,
         keep_recent: Option<Seconds>,
         stamp_graphs: bool,
@@ -129,7 +134,7 @@ impl Profiler {
     ) -> PyResult<Self> {
         let mut settings = Settings {
             sampling: sampling.map(|it| it.0).unwrap_or_default(),
-            always_time,
+            always_time: always_time.map(|it| it.0).unwrap_or_default(),
             seed,
             keep_recent: keep_recent.map(|it| it.0).unwrap_or_default(),
             stamp_graphs,
@@ -179,11 +184,10 @@ impl Profiler {
     }
 
     /// Changes which spans are timed.
-    fn set_sampling(&self, py: Python<'_>, sampling: Sampling) {
+    fn set_sampling(&self, py: Python<'_>, sampling: Sampling) -> PyResult<()> {
         self.is_off
             .store(sampling.0 == gputick::Sampling::Off, Ordering::Relaxed);
-        // Parsing has refused all that the profiler would.
-        py.detach(|| self.when_built(move |built| _ = built.set_sampling(sampling.0)));
+        py.detach(|| self.when_built(move |built| built.set_sampling(sampling.0)))
     }
 
     /// The records of the spans that have finished since the last call. It never waits for the GPU.

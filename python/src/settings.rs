@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::convert::{Seconds, exception, invalid};
-use crate::interpreter::call_back;
+use crate::interpreter::{call_back, check_function};
 use crate::results::Record;
 
 /// The most space that a flight recorder's traces take.
@@ -55,6 +55,21 @@ impl Settings {
             builder = builder.flight_recorder(recorder.get().build());
         }
         builder.build()
+    }
+}
+
+/// One label, or any collection of them.
+pub(crate) struct Labels(pub(crate) Vec<String>);
+
+impl FromPyObject<'_, '_> for Labels {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if let Ok(label) = object.extract() {
+            return Ok(Self(vec![label]));
+        }
+        let labels = object.try_iter()?.map(|label| label?.extract());
+        labels.collect::<PyResult<_>>().map(Self)
     }
 }
 
@@ -109,6 +124,7 @@ impl FlightRecorder {
         Ok(Self {
             triggers: triggers.collect::<PyResult<_>>()?,
             to: if to.is_callable() {
+                check_function(&to)?;
                 Destination::Function(Arc::new(to.unbind()))
             } else {
                 Destination::Folder(TraceFolder::create(to.extract::<PathBuf>()?, DISK)?)

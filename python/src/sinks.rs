@@ -1,22 +1,31 @@
 //! Where records go: the program's functions, and traces.
 
 use std::fs::File;
+use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use gputick::backend::ProcessLocal;
 use gputick::export::perfetto;
+use gputick::{Error, ErrorKind};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::convert::{Seconds, exception, invalid};
-use crate::interpreter::{call_back, interruptibly};
+use crate::interpreter::{call_back, check_function, interruptibly};
 use crate::profiler::Profiler;
 use crate::results::Record;
 
 /// A thread that gives one profiler's records to one function.
 #[pyclass(frozen, module = "gputick._native")]
-pub(crate) struct Collector(ProcessLocal<Arc<Mutex<Option<gputick::Collector>>>>);
+pub(crate) struct Collector(Arc<Mutex<Stage>>);
+
+enum Stage {
+    /// The thread starts with the profiler's first track, which may be in a forked child.
+    Waiting,
+    Running(gputick::Collector),
+    Stopped,
+}
 
 #[pymethods]
 impl Collector {
@@ -27,32 +36,37 @@ impl Collector {
         sink: Py<PyAny>,
         interval: Seconds,
     ) -> PyResult<Self> {
+        check_function(sink.bind(py))?;
         let sink = move |records: &[gputick::Record]| {
             if !records.is_empty() {
                 let _printed = call_back(&sink, Record::all(records));
             }
         };
-        let collector = Arc::new(Mutex::new(Some(gputick::Collector::spawn(interval.0)?)));
-        let unless_stopped = Arc::clone(&collector);
-        py.detach(|| {
-            profiler.when_built(move |profiler| {
-                if let Some(collector) = &*unless_stopped.lock() {
-                    collector.collect_from(profiler, sink);
-                }
-            });
-        });
-        Ok(Self(ProcessLocal::new(collector)))
+        let stage = Arc::new(Mutex::new(Stage::Waiting));
+        let collector = Self(Arc::clone(&stage));
+        let start = move |profiler: &gputick::Profiler| {
+            let mut stage = stage.lock();
+            if matches!(*stage, Stage::Waiting) {
+                let collector = gputick::Collector::spawn(interval.0).map_err(|cause| {
+                    Error::new(ErrorKind::LimitReached, "start a sink's thread")
+                        .with_detail(cause.to_string())
+                })?;
+                collector.collect_from(profiler, sink);
+                *stage = Stage::Running(collector);
+            }
+            Ok(())
+        };
+        py.detach(|| profiler.when_built(start)).map(|()| collector)
     }
 
     /// Delivers what has ended and stops. Returns how many spans were left.
     fn stop(&self, py: Python<'_>, timeout: Seconds) -> PyResult<u64> {
-        let Ok(collector) = self.0.get("stop a sink").cloned() else {
-            return Ok(0);
-        };
-        interruptibly(py, move || {
-            let collector = collector.lock().take();
-            collector.map_or(0, |it| it.stop_within(timeout.0))
-        })
+        match py.detach(|| mem::replace(&mut *self.0.lock(), Stage::Stopped)) {
+            Stage::Running(collector) => {
+                interruptibly(py, move || collector.stop_within(timeout.0))
+            }
+            Stage::Waiting | Stage::Stopped => Ok(0),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use crate::convert::{Values, invalid, values_from};
-use crate::interpreter::UnderGil;
+use crate::interpreter::{UnderGil, call_helper};
 use crate::nesting::{Nesting, Position};
 use crate::profiler::Profiler;
 use crate::track::Track;
@@ -161,8 +161,8 @@ impl Span {
         slf: &Bound<'py, Self>,
         function: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let decorators = slf.py().import("gputick._decorate")?;
-        decorators.call_method1("decorate", (function, slf.getattr("__copy__")?))
+        let arguments = (function, slf.getattr("__copy__")?);
+        call_helper(slf.py(), "gputick._decorate", "decorate", arguments)
     }
 
     fn __copy__(&self, py: Python<'_>) -> Self {

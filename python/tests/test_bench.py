@@ -24,7 +24,7 @@ def test_bench_gives_the_works_own_time(mock_stream: Stream) -> None:
         mock_stream.spin(100e-6)
 
     found = gputick.bench(
-        gemm, setup=lambda: mock_stream.spin(1e-3), stream=mock_stream, samples=20
+        gemm, setup=lambda: mock_stream.spin(1e-3), stream=mock_stream, samples=20, operations=2e9
     )
     assert (found.name, len(found.samples_ns), found.warnings) == ("gemm", 20, [])
     assert found.net_ns == pytest.approx(100_000, rel=0.01)

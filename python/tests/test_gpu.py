@@ -93,10 +93,11 @@ def test_a_timed_graph_draws_the_same_numbers(sampling: str) -> None:
 
 def test_a_timed_graph_names_each_kernel_under_its_span(profiler: Profiler) -> None:
     graph, _ = capture(lambda: noisy_step(profiler))
-    graph.replay()
+    replay = graph.replay
+    replay()
     profiler.time_graph(graph, "step")
     for _ in range(3):
-        graph.replay()
+        replay()
     records = profiler.wait(60)
     labels = {it.id: it.label for it in records}
     kernels = [labels[it.parent] for it in records if "at::native" in it.label]

@@ -20,7 +20,7 @@ def call(name: str, *arguments: object) -> None:
     assert function(*arguments) == 0
 
 
-class Graph:
+class NativeGraph:
     def __init__(self, stream: Stream, work: Callable[[], None]) -> None:
         self.stream = ctypes.c_void_p(stream.handle)
         self.graph, self.executable = ctypes.c_void_p(), ctypes.c_void_p()
@@ -44,6 +44,11 @@ class Graph:
     def nodes(self) -> int:
         call("GraphGetNodes", self.graph, None, ctypes.byref(count := ctypes.c_size_t()))
         return count.value
+
+
+class Graph(NativeGraph):
+    def replay(self) -> None:
+        super().replay()
 
 
 @pytest.fixture
@@ -76,10 +81,12 @@ def test_spans_in_a_capture_are_timed_in_every_replay(
 def test_a_timed_graph_runs_its_work_once_and_keeps_its_own_replay(
     capture: Callable[[Profiler], Graph], profiler: Profiler
 ) -> None:
-    profiler.time_graph(graph := capture(profiler), "step")
+    taken_earlier = (graph := capture(profiler)).replay
+    profiler.time_graph(graph, "step")
     with profiler.span("request"):
-        for _ in range(3):
-            graph.replay()
+        graph.replay()
+        taken_earlier()
+        Graph.replay(graph)
     assert (graph.random_offset, graph.nodes()) == (3, 0)
     records = profiler.wait(60)
     labels = {it.id: it.label for it in records}

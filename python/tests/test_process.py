@@ -113,3 +113,46 @@ def test_the_command_is_installed() -> None:
     run = subprocess.run([command, "--version"], capture_output=True, text=True, timeout=120)
     assert run.stdout.split() == ["gputick", gputick.__version__]
     assert subprocess.run([command, "nonsense"], capture_output=True, timeout=120).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "profiler.add_sink(for_ever, interval=1e-3)",
+        "Thread(target=lambda: gputick.bench(for_ever, stream=stream), daemon=True).start()",
+    ],
+)
+def test_exit_is_clean_while_gputick_is_calling_the_program(run_program: Run, start: str) -> None:
+    program = f"""
+        import time, warnings
+        from threading import Event, Thread
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+        def for_ever(*_):
+            while True:
+                called.set()
+                time.sleep(1e-3)
+        called, sys.slow_exit = Event(), SlowExit()
+        {start}
+        with profiler.track("main", stream).span("step"):
+            pass
+        stream.synchronize()
+        called.wait()
+        warnings.simplefilter("ignore")
+        profiler.close(0)
+    """
+    assert run_program(program) == ""
+
+
+def test_a_profiler_that_was_unused_before_a_fork_feeds_the_childs_sinks(run_program: Run) -> None:
+    program = """
+        profiler.add_sink(lambda records: print(records[0].label))
+        if os.fork() == 0:
+            stream = gputick.device("mock").context().create_stream()
+            with profiler.track("main", stream).span("child"):
+                pass
+            sys.exit()
+        assert os.wait()[1] == 0
+    """
+    assert run_program(program) == "child\n"

@@ -151,3 +151,24 @@ def test_a_bad_variable_is_named_at_once(variable: str, monkeypatch: pytest.Monk
     monkeypatch.setenv(variable, "sometimes")
     with pytest.raises(gputick.InvalidArgumentError, match=variable):
         Profiler()
+
+
+def test_rows_have_the_same_columns_whatever_was_timed(stream: Stream) -> None:
+    columns = set()
+    for sampling in "all", "rate:0.000001":
+        profiler = Profiler(sampling=sampling, seed=1)
+        steps(profiler.track("main", stream), stream, 1e-4)
+        profiler.wait(60)
+        columns |= {tuple(row) for row in profiler.snapshot().rows}
+    assert len(columns) == 1
+
+
+def test_a_function_that_would_never_run_is_refused(profiler: Profiler, stream: Stream) -> None:
+    async def later(*_: object) -> None:
+        pass
+
+    for take in profiler.add_sink, lambda it: gputick.FlightRecorder({"step": 1}, it):
+        with pytest.raises(TypeError, match="not async"):
+            take(later)
+    with pytest.raises(TypeError, match="not async"):
+        gputick.bench(later, stream=stream)

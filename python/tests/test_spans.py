@@ -119,7 +119,7 @@ def test_a_decorator_covers_a_generator_or_coroutine_to_its_end(
 
 
 def test_sampling_counts_every_span_and_weighs_the_timed(stream: Stream) -> None:
-    profiler = Profiler(sampling=gputick.Rate(0.25), always_time=["step"], seed=1)
+    profiler = Profiler(sampling=gputick.Rate(0.25), always_time={"step"}, seed=1)
     track = profiler.track("main", stream)
     for label in ["gemm"] * 400 + ["step"] * 10:
         with track.span(label):
@@ -158,3 +158,18 @@ def test_a_wait_that_times_out_loses_nothing(mock_stream: Stream, profiler: Prof
 def test_a_profiler_with_no_track_has_nothing_to_say(profiler: Profiler) -> None:
     assert profiler.collect() == profiler.wait(1) == profiler.recent() == []
     assert (profiler.snapshot().rows, profiler.last_error()) == ([], None)
+
+
+def test_a_decorator_keeps_static_and_class_methods(track: Track, profiler: Profiler) -> None:
+    class Model:
+        @track.span("static")
+        @staticmethod
+        def double(number: int) -> int:
+            return 2 * number
+
+        @track.span("class")
+        @classmethod
+        def name(cls) -> str:
+            return cls.__name__
+
+    assert (Model().double(2), Model().name(), len(profiler.wait(60))) == (4, "Model", 2)
