@@ -7,6 +7,7 @@ and switch off PyTorch's fused paths.
 import functools
 import sys
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 _REPLICATE = "_replicate_for_data_parallel"
 
+_profiler_of: "weakref.WeakKeyDictionary[Callable[..., Any], int]" = weakref.WeakKeyDictionary()
+"""The id of each wrapper's profiler."""
+
 
 class Instrumentation:
     """The spans that `Profiler.instrument` put on a model. Leaving a `with` block removes them."""
@@ -25,7 +29,9 @@ class Instrumentation:
     labels: list[str]
     """The label of each module that has a span."""
 
-    def __init__(self, model: Any, depth: int | None, span: Callable[[str], Span]) -> None:
+    def __init__(
+        self, model: Any, depth: int | None, profiler: int, span: Callable[[str], Span]
+    ) -> None:
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(model, torch.nn.Module):
             raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
@@ -36,7 +42,7 @@ class Instrumentation:
         for path, module in _modules_of(model, "", depth, set()):
             label = path or type(getattr(module, "_orig_mod", module)).__name__
             self.labels.append(label)
-            self._undo.append(_wrap(module, label, span))
+            self._undo.append(_wrap(module, label, profiler, span))
         if not self.labels:
             raise of_kind("InvalidArgument", "the model is TorchScript, or has no forward to time")
 
@@ -75,11 +81,13 @@ def _is_compiled_in_place(module: Any) -> bool:
     return getattr(module, "_compiled_call_impl", None) is not None
 
 
-def _wrap(module: Any, label: str, span: Callable[[str], Span]) -> Callable[[], None]:
+def _wrap(
+    module: Any, label: str, profiler: int, span: Callable[[str], Span]
+) -> Callable[[], None]:
     """Puts `module`'s calls in spans, and returns what undoes that."""
     attributes = vars(module)
     name = "_compiled_call_impl" if _is_compiled_in_place(module) else "forward"
-    previous, current = attributes.get(name), getattr(module, name)
+    previous, current = attributes.get(name), _unwrapped(getattr(module, name), profiler)
     is_method = isinstance(current, types.MethodType) and current.__self__ is module
     inner = current.__func__ if is_method else _call
     is_compiling = sys.modules["torch"].compiler.is_compiling
@@ -92,6 +100,7 @@ def _wrap(module: Any, label: str, span: Callable[[str], Span]) -> Callable[[], 
         with span(label):
             return inner(target, *args, **kwargs)
 
+    _profiler_of[timed] = profiler
     module_class: type = type(module)
     timed.__code__ = _code_for(module_class, timed.__code__)
     # Either way a deep copy of the model calls its own modules, which a closure would not.
@@ -115,6 +124,16 @@ def _wrap(module: Any, label: str, span: Callable[[str], Span]) -> Callable[[], 
             attributes[name] = previous
 
     return undo
+
+
+def _unwrapped(method: Any, profiler: int) -> Any:
+    """`method` without a wrapper of this profiler's, so that no call is timed twice."""
+    function = getattr(method, "__func__", None) or getattr(method, "func", None)
+    if not isinstance(function, types.FunctionType) or _profiler_of.get(function) != profiler:
+        return method
+    if isinstance(method, functools.partial):
+        return method.args[0]
+    return types.MethodType(vars(function)["__wrapped__"], method.__self__)
 
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

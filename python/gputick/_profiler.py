@@ -57,9 +57,10 @@ class Profiler(_native.Profiler):
 
         Depth 0 is the model alone, and None is every module. The spans follow PyTorch's current
         stream, unless a `track` is given. Code that torch.compile traces gets none, so a compiled
-        module is timed as a whole.
+        module is timed as a whole. Remove the spans before you drop the model, or its memory waits
+        for the garbage collector.
         """
-        return Instrumentation(model, depth, self.span if track is None else track.span)
+        return Instrumentation(model, depth, id(self), self.span if track is None else track.span)
 
     def time_graph(
         self, graph: Any, label: str = "graph", *, detail: Literal["nodes", "spans"] = "nodes"

@@ -68,6 +68,15 @@ def test_an_exception_abandons_the_spans_round_it(profiler: Profiler, track: Tra
     assert (profiler.wait(60), profiler.counts()["abandoned"]) == ([], 3)
 
 
+def test_instrumenting_again_times_nothing_twice(profiler: Profiler, track: Track) -> None:
+    model = Model()
+    model.head = torch.compile(model.head, backend="eager")
+    for _ in range(3):
+        profiler.instrument(model, depth=1, track=track)
+    model(X)
+    assert len(profiler.wait(60)) == 4
+
+
 def test_instrumentations_can_be_removed_in_any_order(
     profiler: Profiler, track: Track, parents: Parents
 ) -> None:
