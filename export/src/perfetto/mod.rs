@@ -25,6 +25,7 @@ mod clocks;
 mod dependencies;
 mod dumps;
 mod proto;
+mod replays;
 mod sequence;
 mod setting;
 mod starvation;
@@ -44,6 +45,7 @@ use gputick_core::{Record, Timestamp};
 use self::dependencies::{Arrows, Dependencies};
 pub use self::dumps::TraceFolder;
 use self::proto::{Annotated, Declaration};
+use self::replays::Drawn;
 use self::sequence::{Argument, Category, Event, Sequence};
 pub use self::setting::{RECORDER_VARIABLE, RecorderSetting};
 use self::subtrack::Slice;
@@ -128,18 +130,21 @@ impl<W: Write> TraceWriter<W> {
             .map_err(io::Error::other)?;
         let plan = self.dependencies.plan(batch, &mut self.sequence);
         self.batches += 1;
+        let drawn = replays::lay_out(batch);
         let mut placed = Vec::with_capacity(batch.len());
-        for (index, work) in batch.iter().map(Export::entry).enumerate() {
-            let (start, end, batch) = (work.timing.start, work.timing.end, self.batches);
-            let slice = Slice { start, end, batch };
-            let track = self.tracks.place(&work, slice, &mut self.sequence);
-            placed.push((slice.order(index), index, track));
-            self.encode_gaps(&work);
+        for drawn in &drawn {
+            let track = self.place(&batch[drawn.index].entry(), drawn);
+            placed.push((self.slice(drawn).order(drawn.index), drawn, track));
             self.drain_if_full()?;
         }
-        placed.sort_unstable();
-        for (_, index, track) in placed {
-            let work = batch[index].entry();
+        for work in batch {
+            self.encode_gaps(&work.entry());
+            self.drain_if_full()?;
+        }
+        placed.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        for (_, drawn, track) in placed {
+            let mut work = batch[drawn.index].entry();
+            work.timing = &drawn.timing;
             self.encode(&work, track, plan.get(&work.id));
             self.drain_if_full()?;
         }
@@ -149,6 +154,19 @@ impl<W: Write> TraceWriter<W> {
     /// Gives the writer back.
     pub fn into_inner(self) -> W {
         self.output
+    }
+
+    fn slice(&self, drawn: &Drawn) -> Slice {
+        let (start, end, batch) = (drawn.timing.start, drawn.timing.end, self.batches);
+        Slice { start, end, batch }
+    }
+
+    fn place(&mut self, work: &Entry<'_>, drawn: &Drawn) -> u64 {
+        let branch =
+            (drawn.branch > 0).then(|| format!("{}: branch {}", work.track, drawn.branch + 1));
+        let (track, slice) = (branch.as_deref().unwrap_or(work.track), self.slice(drawn));
+        self.tracks
+            .place(&Entry { track, ..*work }, slice, &mut self.sequence)
     }
 
     /// Only a command has `arrows`.

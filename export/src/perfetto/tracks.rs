@@ -35,6 +35,18 @@ struct Device {
     streams: HashMap<Box<str>, Stream>,
 }
 
+impl Device {
+    fn stream(&mut self, name: &str) -> &mut Stream {
+        if !self.streams.contains_key(name) {
+            if self.streams.len() > MAX_STREAMS {
+                self.streams.clear();
+            }
+            self.streams.insert(name.into(), Stream::default());
+        }
+        self.streams.get_mut(name).expect("it was just added")
+    }
+}
+
 #[derive(Default)]
 struct Stream {
     subtracks: VecDeque<Subtrack>,
@@ -92,23 +104,15 @@ impl Tracks {
     /// Finds a track on which `work` will show rightly.
     pub(super) fn place(&mut self, work: &Entry<'_>, slice: Slice, sequence: &mut Sequence) -> u64 {
         let device = self.device(work.device, sequence);
-        if let Some(stream) = device.streams.get_mut(work.track)
-            && let Some(uuid) = stream
-                .subtracks
-                .iter_mut()
-                .find_map(|subtrack| subtrack.try_add(slice).then_some(subtrack.uuid))
+        let parent_uuid = Some(device.uuid);
+        let subtracks = &mut device.stream(work.track).subtracks;
+        if let Some(uuid) = subtracks
+            .iter_mut()
+            .find_map(|subtrack| subtrack.try_add(slice).then_some(subtrack.uuid))
         {
             return uuid;
         }
 
-        if device.streams.len() > MAX_STREAMS {
-            device.streams.clear();
-        }
-        let subtracks = &mut device
-            .streams
-            .entry(work.track.into())
-            .or_default()
-            .subtracks;
         if subtracks.len() == MAX_SUBTRACKS {
             subtracks.pop_front();
         }
@@ -119,13 +123,13 @@ impl Tracks {
         sequence.declare_track(TrackDescriptor {
             uuid,
             name: Some(work.track.into()),
-            parent_uuid: Some(device.uuid),
+            parent_uuid,
             ..Default::default()
         });
         uuid
     }
 
-    /// The new gaps in proven work within `work`, which has been placed, and the track for them.
+    /// The new gaps in proven work within `work`, and the track for them.
     pub(super) fn gaps(
         &mut self,
         work: &Entry<'_>,
@@ -134,14 +138,15 @@ impl Tracks {
         // Times that are placed from their enqueuing cannot show that a marker had to wait.
         let progress = work.progress.filter(|_| !work.timing.from_enqueue)?;
         let device = self.device(work.device, sequence);
-        let stream = device.streams.get_mut(work.track)?;
+        let parent_uuid = Some(device.uuid);
+        let stream = device.stream(work.track);
         let gaps = Some(stream.gaps.add(work.timing, &progress)).filter(|it| !it.is_empty())?;
         let uuid = stream.gaps_uuid.get_or_insert_with(|| {
             let uuid = sequence.new_id();
             sequence.declare_track(TrackDescriptor {
                 uuid,
                 name: Some(format!("{}: may have starved", work.track)),
-                parent_uuid: Some(device.uuid),
+                parent_uuid,
                 ..Default::default()
             });
             uuid

@@ -145,3 +145,82 @@ fn a_twins_spans_nest_though_they_share_stamps_and_each_replay_has_one_launch() 
         [(); 2].map(|()| json!({"name": "step"}))
     );
 }
+
+/// The slices that Perfetto draws inside another than their parent, or none, by name and track.
+fn misplaced(records: &[Record]) -> Vec<serde_json::Value> {
+    let sql = "select slice.name as name, track.name as track from slice
+               join track on track.id = slice.track_id
+               left join slice parent on parent.id = slice.parent_id
+               where slice.category = 'gpu' and extract_arg(slice.arg_set_id, 'debug.parent')
+                     is not extract_arg(parent.arg_set_id, 'debug.id')";
+    query(&trace_of([records]), sql)
+}
+
+#[test]
+#[ignore = "needs GPUTICK_TRACE_QUERY"]
+fn a_replay_stays_inside_the_span_round_its_launch_whichever_way_its_stamps_are_off() {
+    let rig = Rig::new(Config::cuda());
+    let graphs = rig.stream.graphs().unwrap();
+    graphs.begin_capture().unwrap();
+    (0..3).for_each(|_| rig.span("layer", 70_000));
+    let graph = graphs.end_capture().unwrap();
+    let mut twin = rig.track.twin("step", &*graph, Detail::Nodes).unwrap();
+    for _ in 0..3 {
+        let _request = rig.track.span("request");
+        rig.span("prepare", 20_000);
+        twin.launch().unwrap();
+    }
+    let mut records = rig.records();
+    // As when the stream has read its own markers back before the replays are collected.
+    records.sort_by_key(|record| record.replay.is_some());
+
+    let uncertainties = records.iter().map(|record| record.timing.uncertainty);
+    let error = uncertainties.min().unwrap();
+    assert!(error > Duration::from_micros(1));
+
+    for is_early in [true, false] {
+        let mut records = records.clone();
+        for record in records.iter_mut().filter(|it| it.replay.is_some()) {
+            let timing = &mut record.timing;
+            for time in [&mut timing.start, &mut timing.end] {
+                *time = if is_early {
+                    *time - error
+                } else {
+                    *time + error
+                };
+            }
+        }
+        let found = misplaced(&records);
+        assert!(found.is_empty(), "{found:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs GPUTICK_TRACE_QUERY"]
+fn a_twins_parallel_branches_are_not_drawn_inside_each_other() {
+    let rig = Rig::new(Config::cuda());
+    let context = rig.stream.context();
+    let side = context.create_stream().unwrap();
+    let side_track = rig.profiler.track("side", &side).unwrap();
+    let event = context.create_event(EventOptions::UNTIMED).unwrap();
+    let graphs = rig.stream.graphs().unwrap();
+    graphs.begin_capture().unwrap();
+    rig.work(10_000);
+    rig.stream.record(&event).unwrap();
+    side.wait_event(&event).unwrap();
+    let long = side_track.span("long");
+    for micros in [30, 70] {
+        side.launch(Duration::from_micros(micros)).unwrap();
+    }
+    long.end();
+    rig.span("short", 50_000);
+    side.record(&event).unwrap();
+    rig.stream.wait_event(&event).unwrap();
+    rig.work(10_000);
+    let graph = graphs.end_capture().unwrap();
+    let mut twin = rig.track.twin("step", &*graph, Detail::Nodes).unwrap();
+    twin.launch().unwrap();
+
+    let on_its_own = json!({"name": "short", "track": "decode: branch 2"});
+    assert_eq!(misplaced(&rig.records()), [on_its_own]);
+}
