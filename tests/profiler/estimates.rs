@@ -180,6 +180,40 @@ fn a_budget_times_a_rare_label_whole_beside_a_flood() {
 }
 
 #[test]
+fn a_budget_holds_when_it_is_set_again_and_again_and_when_every_name_is_new() {
+    let jobs: [fn(&Rig, Sampling, u32); 3] = [
+        |rig, sampling, _| {
+            rig.profiler.set_sampling(sampling).unwrap();
+            (0..20).for_each(|_| rig.run("work", 20 * US));
+        },
+        |rig, _, job| {
+            let track = rig
+                .profiler
+                .track(&format!("job {job}"), &rig.stream)
+                .unwrap();
+            for _ in 0..20 {
+                let _span = track.span("work");
+                rig.stream.launch(20 * US).unwrap();
+            }
+        },
+        |rig, _, job| (0..20).for_each(|it| rig.run(&format!("job {job} part {it}"), 20 * US)),
+    ];
+    for (index, job) in jobs.into_iter().enumerate() {
+        let [bare, profiled] = [Sampling::Off, Sampling::Budget(0.01)].map(|sampling| {
+            let rig = Rig::with(Config::cuda(), |builder| builder.sampling(sampling));
+            let began = rig.sim.now();
+            for number in 0..10_000 {
+                job(&rig, sampling, number);
+                rig.sim.run_until_idle();
+            }
+            rig.sim.now() - began
+        });
+        let slowdown = profiled.div_duration_f64(bare) - 1.0;
+        assert!(slowdown <= 0.01, "{index}: {slowdown}");
+    }
+}
+
+#[test]
 fn a_budget_recovers_from_a_burst_in_a_program_that_never_collects() {
     let rig = Rig::with(Config::cuda(), |it| it.sampling(Sampling::Budget(0.01)));
     (0..100_000).for_each(|_| rig.run("work", US));

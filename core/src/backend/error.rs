@@ -167,7 +167,7 @@ pub enum ErrorKind {
     #[error("a dependency failed; fix that failure, and submit again")]
     DependencyFailed,
     /// The program's own work failed or panicked, or was dropped unfinished.
-    #[error("the work did not finish; fix it, and submit again")]
+    #[error("the work did not finish; fix the cause, and try again")]
     WorkFailed,
     /// The queue has nothing to run host tasks on.
     #[error("the queue has no executor; give its builder one")]

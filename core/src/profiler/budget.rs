@@ -29,6 +29,9 @@ const PLANNED_FOR_LONG_SPANS: f64 = 0.9;
 /// The share of the budget that sampled labels get, even if all of it is used otherwise.
 const RESERVED: f64 = 0.15;
 
+/// New labels are timed whole until spending is this many nanoseconds' worth of the budget ahead.
+const HEAD_START: f64 = 200e6;
+
 /// What it costs to count a span that is sampled out, in nanoseconds.
 const COUNTING_COST: f64 = 40.0;
 /// What a timed span costs beyond its markers, mostly to read it back.
@@ -43,12 +46,15 @@ const COLD_AFTER: f64 = 4e6;
 const UNKNOWN_ROOT: u64 = 1_000_000_001;
 
 pub(super) struct Budget {
-    share: f64,
+    pub(super) share: f64,
     planned: Option<Timestamp>,
     /// Decayed sums of the time, for each of [`MEMORIES`].
     windows: [f64; 2],
     loads: Vec<Load>,
     is_throttled: bool,
+    /// In nanoseconds: what the present plan may spend, and how far spending is ahead of the plans.
+    credit: i64,
+    debt: f64,
 }
 
 struct Load {
@@ -69,14 +75,16 @@ fn spans_so_far(series: &Series) -> u64 {
 }
 
 impl Budget {
-    pub(super) fn new(share: f64) -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            share,
+            share: 0.0,
             planned: None,
             // A little time to begin with, so that the first span does not look like a flood.
             windows: [PLAN_LASTS.as_nanos() as f64; 2],
             loads: Vec::new(),
             is_throttled: false,
+            credit: 0,
+            debt: 0.0,
         }
     }
 
@@ -84,9 +92,18 @@ impl Budget {
         self.is_throttled
     }
 
-    /// What may be spent in `time`.
-    pub(super) fn allowance(&self, time: Duration) -> Duration {
-        time.mul_f64(self.share)
+    /// How many nanoseconds may be spent before a new plan is due.
+    pub(super) fn credit(&self) -> i64 {
+        self.credit
+    }
+
+    /// The chance of a label that no plan has seen. Each is rare, but there may be a flood of them.
+    pub(super) fn chance_of_new_labels(&self) -> f64 {
+        if self.debt > self.share * HEAD_START {
+            (RESERVED * self.share).max(MIN_CHANCE)
+        } else {
+            1.0
+        }
     }
 
     /// Takes in those of the profiler's `series` that are new.
@@ -108,9 +125,14 @@ impl Budget {
         self.loads.extend(new);
     }
 
-    /// Sets each label's chance, and returns how long the plan should last.
-    pub(super) fn plan(&mut self, now: Timestamp) -> Duration {
-        self.measure(now);
+    /// Sets each label's chance, and returns how long the plan should last. The last plan has
+    /// `credit_left` nanoseconds of its [credit](Self::credit).
+    pub(super) fn plan(&mut self, now: Timestamp, credit_left: i64) -> Duration {
+        let elapsed = (now - self.planned.unwrap_or(now)).as_nanos() as f64;
+        let spent = (self.credit - credit_left) as f64;
+        self.debt = (self.debt + spent - PLANNED * self.share * elapsed).max(0.0);
+        self.planned = self.planned.max(Some(now));
+        self.measure(elapsed);
         let sum = |of: fn(&Load) -> f64| self.loads.iter().map(of).sum::<f64>();
         let rate = sum(|load| load.rate);
         let mean_cost = if rate > 0.0 {
@@ -124,12 +146,12 @@ impl Budget {
 
         let spent = self.meet_long_spans(for_long);
         self.split_evenly((for_all - spent).max(reserve));
-        PLAN_LASTS.max(PLAN_LASTS_PER_LABEL * self.loads.len() as u32)
+        let lasts = PLAN_LASTS.max(PLAN_LASTS_PER_LABEL * self.loads.len() as u32);
+        self.credit = (self.share * lasts.as_nanos() as f64) as i64;
+        lasts
     }
 
-    fn measure(&mut self, now: Timestamp) {
-        let elapsed = (now - self.planned.unwrap_or(now)).as_nanos() as f64;
-        self.planned = self.planned.max(Some(now));
+    fn measure(&mut self, elapsed: f64) {
         let both = |average: &dyn Fn(usize) -> f64| [average(0), average(1)];
         let kept = both(&|it| (-elapsed / MEMORIES[it]).exp());
         let added = both(&|it| MEMORIES[it] * (1.0 - kept[it]));

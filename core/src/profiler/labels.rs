@@ -47,7 +47,7 @@ pub(super) struct Series {
     pub(super) lost: Counter,
     /// Those of the above that were inside a twin. A budget pays for them with the twin's launch.
     pub(super) in_twins: Counter,
-    /// Under a budget, the chance of being timed, as a share of `u32::MAX`.
+    /// Under a budget, the chance of being timed, as a share of `u32::MAX`; zero until it is planned.
     pub(super) threshold: AtomicU32,
     /// For the budget: how long a span lasts and what timing one costs, in nanoseconds, or zero.
     pub(super) typical_duration: AtomicU64,
@@ -65,7 +65,7 @@ impl Series {
             chosen: Counter::default(),
             lost: Counter::default(),
             in_twins: Counter::default(),
-            threshold: AtomicU32::new(u32::MAX),
+            threshold: AtomicU32::new(0),
             typical_duration: AtomicU64::new(0),
             cost: AtomicU64::new(0),
         }

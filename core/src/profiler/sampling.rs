@@ -120,7 +120,8 @@ pub(super) struct Sampler {
     seeds: Mutex<fastrand::Rng>,
     tree_sizes: [AtomicU32; 256],
     is_budgeted: AtomicBool,
-    budget: Mutex<Option<Budget>>,
+    budget: Mutex<Budget>,
+    threshold_of_new_labels: AtomicU32,
     /// The budget is planned anew at this time, or once this many nanoseconds have been spent.
     next_plan: AtomicU64,
     credit: AtomicI64,
@@ -133,7 +134,8 @@ impl Sampler {
             seeds: Mutex::new(fastrand::Rng::with_seed(seed)),
             tree_sizes: [const { AtomicU32::new(0) }; 256],
             is_budgeted: AtomicBool::new(false),
-            budget: Mutex::default(),
+            budget: Mutex::new(Budget::new()),
+            threshold_of_new_labels: AtomicU32::new(u32::MAX),
             next_plan: AtomicU64::new(0),
             credit: AtomicI64::new(0),
         }
@@ -144,17 +146,21 @@ impl Sampler {
     }
 
     pub(super) fn set(&self, sampling: Sampling) -> Result<()> {
-        let (chance, budget) = match sampling {
+        let (chance, share) = match sampling {
             Sampling::Off => (0.0, None),
             Sampling::All => (1.0, None),
             Sampling::Rate(rate) => (checked_share(rate)?, None),
-            Sampling::Budget(share) => (1.0, Some(Budget::new(checked_share(share)?))),
+            Sampling::Budget(share) => (1.0, Some(checked_share(share)?)),
         };
-        let mut current = self.budget.lock();
-        self.is_budgeted.store(budget.is_some(), Relaxed);
-        self.next_plan.store(0, Relaxed);
+        // What a budget knows of the load is kept, or setting it again would time every span.
+        let mut budget = self.budget.lock();
+        if let Some(share) = share
+            && std::mem::replace(&mut budget.share, share).to_bits() != share.to_bits()
+        {
+            self.next_plan.store(0, Relaxed);
+        }
+        self.is_budgeted.store(share.is_some(), Relaxed);
         self.threshold.store(threshold_of(chance), Relaxed);
-        *current = budget;
         Ok(())
     }
 
@@ -169,15 +175,20 @@ impl Sampler {
 
     /// Whether a budget is leaving spans out.
     pub(super) fn is_throttled(&self) -> bool {
-        self.budget
-            .lock()
-            .as_ref()
-            .is_some_and(Budget::is_throttled)
+        self.is_budgeted() && self.budget.lock().is_throttled()
+    }
+
+    /// The threshold that a budget gives `series`.
+    fn planned_threshold(&self, series: &Series) -> u32 {
+        match series.threshold.load(Relaxed) {
+            0 => self.threshold_of_new_labels.load(Relaxed),
+            threshold => threshold,
+        }
     }
 
     /// Whether a budget times so few spans of `series` that the rest cannot afford a driver call.
     pub(super) fn is_scarce(&self, series: &Series) -> bool {
-        self.is_budgeted() && series.threshold.load(Relaxed) < u32::MAX / 64
+        self.is_budgeted() && self.planned_threshold(series) < u32::MAX / 64
     }
 
     /// The draw of a new tree.
@@ -236,7 +247,7 @@ impl Sampler {
         let mut draw = tree.unwrap_or_else(|| self.new_draw(dice));
         let mut threshold = draw.highest_threshold;
         if self.is_budgeted() {
-            threshold = threshold.min(series.threshold.load(Relaxed));
+            threshold = threshold.min(self.planned_threshold(series));
             draw.highest_threshold = if series.is_always_timed {
                 u32::MAX
             } else {
@@ -280,13 +291,13 @@ impl Sampler {
         let now = shared.host().now();
         if (now.as_nanos() >= self.next_plan.load(Relaxed) || self.credit.load(Relaxed) < 0)
             && let Some(mut budget) = self.budget.try_lock()
-            && let Some(budget) = &mut *budget
         {
             budget.follow(&shared.registry.lock().series);
-            let lasts = budget.plan(now);
+            let lasts = budget.plan(now, self.credit.load(Relaxed));
             self.next_plan.store((now + lasts).as_nanos(), Relaxed);
-            self.credit
-                .store(budget.allowance(lasts).as_nanos() as i64, Relaxed);
+            self.credit.store(budget.credit(), Relaxed);
+            let of_new_labels = threshold_of(budget.chance_of_new_labels());
+            self.threshold_of_new_labels.store(of_new_labels, Relaxed);
         }
     }
 }
