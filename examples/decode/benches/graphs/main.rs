@@ -226,15 +226,17 @@ fn one_in_fifty(report: &mut Report, rig: &mut Rig, mut sampled: Replayer) -> Re
             .filter(|record| record.label() == "replay")
             .count();
     }
+    // So few replays are timed that their share strays by a third, and the slowdown with it.
+    let (slower, share) = (
+        percent_over(ours, theirs),
+        timed as f64 / (TURNS * (RUN + 1)) as f64,
+    );
     report.row(
         "twin, one replay in 50",
         &[
-            ("% slower", percent_over(ours, theirs), Some(0.35)),
-            (
-                "% of replays timed",
-                100.0 * timed as f64 / (TURNS * (RUN + 1)) as f64,
-                None,
-            ),
+            ("% slower", slower, None),
+            ("% of replays timed", 100.0 * share, None),
+            ("% slower, scaled to 2%", slower * 0.02 / share, Some(0.35)),
         ],
     );
     Ok(())
