@@ -62,6 +62,7 @@ gputick_driver::table! {
         capture_begin = cuStreamBeginCapture_v2 since 12_000;
         capture_end = cuStreamEndCapture since 12_000;
         capture_info = cuStreamGetCaptureInfo_v2 since 12_000;
+        capture_set_frontier = cuStreamUpdateCaptureDependencies since 12_000;
         graph_nodes = cuGraphGetNodes since 12_000;
         graph_clone = cuGraphClone since 12_000;
         graph_destroy = cuGraphDestroy since 12_000;

@@ -62,6 +62,7 @@ gputick_driver::table! {
         capture_begin = hipStreamBeginCapture since 60_200_000;
         capture_end = hipStreamEndCapture since 60_200_000;
         capture_info = hipStreamGetCaptureInfo_v2 since 60_200_000;
+        capture_set_frontier = hipStreamUpdateCaptureDependencies since 60_200_000;
         graph_nodes = hipGraphGetNodes since 60_200_000;
         graph_clone = hipGraphClone since 60_200_000;
         graph_destroy = hipGraphDestroy since 60_200_000;

@@ -87,6 +87,7 @@ crate::calls! {
             stream: RawStream, status: *mut c_int, id: *mut u64, graph: *mut RawGraph,
             frontier: *mut *const RawNode, count: *mut usize
         );
+        capture_set_frontier(stream: RawStream, nodes: *mut RawNode, count: usize, flags: c_uint);
         graph_nodes(graph: RawGraph, nodes: *mut RawNode, count: *mut usize);
         graph_clone(copy: *mut RawGraph, graph: RawGraph);
         graph_destroy(graph: RawGraph);

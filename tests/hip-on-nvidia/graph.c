@@ -14,6 +14,8 @@ SAME(hipStreamGetCaptureInfo_v2, cuStreamGetCaptureInfo,
      (CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph, const CUgraphNode **nodes,
       size_t *count),
      stream, status, id, graph, nodes, count)
+SAME(hipStreamUpdateCaptureDependencies, cuStreamUpdateCaptureDependencies,
+     (CUstream stream, CUgraphNode *nodes, size_t count, unsigned flags), stream, nodes, count, flags)
 SAME(hipGraphGetNodes, cuGraphGetNodes, (CUgraph graph, CUgraphNode *nodes, size_t *count), graph, nodes, count)
 SAME(hipGraphClone, cuGraphClone, (CUgraph *copy, CUgraph graph), copy, graph)
 SAME(hipGraphDestroy, cuGraphDestroy, (CUgraph graph), graph)

@@ -87,6 +87,42 @@ impl GpuStream {
         }))
     }
 
+    fn launch_stamp(&self, stamp: Stamp) -> Result<()> {
+        let context = self.context();
+        let stamps = Stamps::of(context)?;
+        let mut words = stamps.arguments(stamp, StampForm::Overlapping)?;
+        let Some(kernel) = stamps.overlapping else {
+            // SAFETY: these are the kernel's arguments.
+            return unsafe { self.launch_with_words(stamps.plain, ONE_THREAD, words) };
+        };
+        let mut arguments = words.each_mut().map(|word| ptr::from_mut(word).cast());
+        let config = LaunchConfig {
+            grid_and_block: [1; 6],
+            shared_bytes: 0,
+            stream: self.as_raw(),
+            attributes: &ALLOW_PROGRAMMATIC_EDGE,
+            attribute_count: 1,
+        };
+        // SAFETY: the stream is live, and these are the kernel's arguments.
+        context.run("launch a stamp", |calls| unsafe {
+            let arguments = arguments.as_mut_ptr();
+            calls.launch_with_attributes(&raw const config, kernel, arguments, ptr::null_mut())
+        })
+    }
+
+    /// A capture fails if a forked stream has a node after the event that joins it, as the stamp at a
+    /// span's end may be. A node that has been taken out of the frontier is let off, even if it is put back.
+    fn excuse_from_joining(&self) -> Result<()> {
+        const REPLACE: c_uint = 1;
+        let Some(RawCapture { mut frontier, .. }) = self.raw_capture()? else {
+            return Ok(());
+        };
+        // SAFETY: the stream is live, and the nodes are those that it waits for already.
+        self.call("add a stamp to a capture", |calls, raw| unsafe {
+            calls.capture_set_frontier(raw, frontier.as_mut_ptr(), frontier.len(), REPLACE)
+        })
+    }
+
     fn active_capture(&self) -> Result<RawCapture> {
         let missing = Error::new(ErrorKind::InvalidArgument, LOOK);
         self.raw_capture()?
@@ -176,26 +212,10 @@ impl GraphStream for GpuStream {
     }
 
     fn stamp(&self, stamp: Stamp) -> Result<()> {
-        let context = self.context();
-        let stamps = Stamps::of(context)?;
-        let mut words = stamps.arguments(stamp, StampForm::Overlapping)?;
-        let Some(kernel) = stamps.overlapping else {
-            // SAFETY: these are the kernel's arguments.
-            return unsafe { self.launch_with_words(stamps.plain, ONE_THREAD, words) };
-        };
-        let mut arguments = words.each_mut().map(|word| ptr::from_mut(word).cast());
-        let config = LaunchConfig {
-            grid_and_block: [1; 6],
-            shared_bytes: 0,
-            stream: self.as_raw(),
-            attributes: &ALLOW_PROGRAMMATIC_EDGE,
-            attribute_count: 1,
-        };
-        // SAFETY: the stream is live, and these are the kernel's arguments.
-        context.run("launch a stamp", |calls| unsafe {
-            let arguments = arguments.as_mut_ptr();
-            calls.launch_with_attributes(&raw const config, kernel, arguments, ptr::null_mut())
-        })
+        self.launch_stamp(stamp)?;
+        // The stamp is in the graph by now, and on most streams needs no excuse.
+        _ = self.excuse_from_joining();
+        Ok(())
     }
 
     fn read_clock(&self) -> Result<()> {

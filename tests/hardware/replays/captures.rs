@@ -126,6 +126,27 @@ fn a_global_capture_that_forks_survives_even_a_profiler_that_is_built_inside_it(
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_span_on_a_forked_stream_may_end_after_the_event_that_joins_it() -> Result<()> {
+    let gpu = Gpu::open()?;
+    let ((profiler, _), side) = (stamping(&gpu)?, gpu.context.create_stream()?);
+    let track = profiler.track("side", &side)?;
+    let joined = gpu.context.create_event(gputick::EventOptions::UNTIMED)?;
+    let graph = gpu.capture(|| {
+        side.wait_event(&gpu.mark()?)?;
+        let span = track.span("branch");
+        side.spin(micros(50))?;
+        side.record(&joined)?;
+        span.end();
+        gpu.stream.wait_event(&joined)
+    })?;
+    gpu.stream.graphs()?.launch(&*graph.instantiate()?)?;
+    gpu.stream.synchronize()?;
+    assert!(median_of(&profiler.wait(PATIENCE)?, "branch") >= micros(49));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn executables_that_run_at_once_are_never_mixed() -> Result<()> {
     let gpu = Gpu::open()?;
     let (profiler, track) = stamping(&gpu)?;

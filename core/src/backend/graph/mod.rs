@@ -68,7 +68,7 @@ pub trait GraphStream: Send + Sync + 'static {
     fn stamp_log(&self) -> Result<Arc<StampLog>>;
 
     /// Enqueues a stamp, or captures it. Where a kernel may begin before the one ahead of it has
-    /// ended, a stamp between the two lets it.
+    /// ended, a stamp between the two lets it. A capture does not fail because nothing joins a stamp.
     ///
     /// # Errors
     /// When the driver refuses.
