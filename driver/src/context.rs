@@ -27,6 +27,8 @@ pub struct GpuContext(Arc<Inner>);
 struct Inner {
     key: ContextKey,
     device: GpuDevice,
+    /// The vendor's table, kept here to spare each call a virtual one.
+    calls: &'static Calls,
     /// Nothing of ours keeps the context alive, so every call asks first whether it still is.
     may_be_destroyed: bool,
     domain: Arc<ClockDomain>,
@@ -64,6 +66,7 @@ impl GpuContext {
         })?;
         Ok(Self(Arc::new(Inner {
             key,
+            calls: device.vendor().calls(),
             device,
             may_be_destroyed,
             domain,
@@ -79,6 +82,10 @@ impl GpuContext {
     /// The device that the context is on.
     pub fn device(&self) -> &GpuDevice {
         &self.0.device
+    }
+
+    pub(crate) fn calls(&self) -> &'static Calls {
+        self.0.calls
     }
 
     pub(crate) fn vendor(&self) -> &'static dyn Vendor {
@@ -167,6 +174,7 @@ impl GpuContext {
 
     /// Checks that the context is this process's, and was neither destroyed nor reset. The handles
     /// of one that was answer with an error for a while, and crash once another context is made.
+    #[inline(never)]
     pub(crate) fn check_alive(&self, operation: &'static str) -> Result<()> {
         self.domain().check_process(operation)?;
         let alive = self.vendor().context_id(self.as_raw(), operation)? == self.0.key.id;
@@ -176,6 +184,7 @@ impl GpuContext {
     }
 
     /// As much of [`check_alive`](Self::check_alive) as a call on the hot path can afford.
+    #[inline]
     pub(crate) fn check_usable(&self, operation: &'static str) -> Result<()> {
         if self.0.may_be_destroyed {
             self.check_alive(operation)

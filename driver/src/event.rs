@@ -91,7 +91,7 @@ impl GpuEvent {
     }
 
     fn millis_since(&self, earlier: &Self) -> (Status, f32) {
-        let (calls, mut millis) = (self.context.vendor().calls(), 0.0);
+        let (calls, mut millis) = (self.context.calls(), 0.0);
         // SAFETY: both events are live, and the output is valid.
         let status = unsafe { calls.event_elapsed(&raw mut millis, earlier.raw, self.raw) };
         (status, millis)
@@ -114,6 +114,7 @@ impl GpuEvent {
         vendor.wait_for_event(self).check(vendor, OPERATION)
     }
 
+    #[inline]
     pub fn elapsed_since(&self, earlier: &Self) -> Result<Elapsed> {
         const OPERATION: &str = "read elapsed time";
         self.state.check_pair(&earlier.state)?;

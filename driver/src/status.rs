@@ -24,17 +24,23 @@ impl Status {
 
 impl Status {
     /// Success, or the error of `operation`.
+    #[inline]
     pub fn check(self, vendor: &dyn Vendor, operation: &'static str) -> Result<()> {
-        if self == Self::SUCCESS {
-            return Ok(());
+        match self {
+            Self::SUCCESS => Ok(()),
+            failure => Err(failure.into_error(vendor, operation)),
         }
+    }
+
+    #[cold]
+    fn into_error(self, vendor: &dyn Vendor, operation: &'static str) -> Error {
         vendor.clear_last_error(self);
         let error =
             Error::new(self.kind(), operation).with_vendor(self.0, vendor.status_name(self));
-        Err(match vendor.cause(self) {
+        match vendor.cause(self) {
             Some(cause) => error.with_detail(cause),
             None => error,
-        })
+        }
     }
 
     fn kind(self) -> ErrorKind {

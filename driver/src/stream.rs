@@ -87,6 +87,7 @@ impl GpuStream {
     }
 
     /// Makes a call on the stream. Only a default stream needs its context to be current.
+    #[inline]
     pub fn call(
         &self,
         operation: &'static str,
@@ -99,9 +100,10 @@ impl GpuStream {
             context.check_usable(operation)?;
             None
         };
-        call(context.vendor().calls(), *raw).check(context.vendor(), operation)
+        call(context.calls(), *raw).check(context.vendor(), operation)
     }
 
+    #[inline]
     pub fn record(&self, event: &GpuEvent) -> Result<()> {
         event.state().record(self.context().domain(), || {
             self.context().vendor().before_record(self, event)?;
@@ -142,6 +144,7 @@ impl GpuStream {
         })
     }
 
+    #[inline]
     pub fn is_capturing(&self) -> Result<bool> {
         let mut capture_status = 0;
         // SAFETY: the stream is live, and the output is valid.

@@ -125,6 +125,7 @@ impl EventState {
     ///
     /// # Errors
     /// [`Forked`](ErrorKind::Forked), [`WrongContext`](ErrorKind::WrongContext), or the call's.
+    #[inline]
     pub fn record(
         &self,
         domain: &Arc<ClockDomain>,
@@ -162,6 +163,7 @@ impl EventState {
     /// # Errors
     /// [`WrongContext`](ErrorKind::WrongContext), [`TimingOff`](ErrorKind::TimingOff), or those of
     /// [`check_recorded`](Self::check_recorded), in that order.
+    #[inline]
     pub fn check_pair(&self, other: &Self) -> Result<()> {
         const OPERATION: &str = "read elapsed time";
         self.check_domain(&other.domain, OPERATION)?;

@@ -117,6 +117,7 @@ impl Elapsed {
     ///
     /// # Errors
     /// [`InvalidReading`](ErrorKind::InvalidReading) for NaN, or beyond ±36 years.
+    #[inline]
     pub fn from_millis(millis: f32) -> Result<Self> {
         if millis.is_nan() {
             return Err(Self::invalid());

@@ -63,6 +63,7 @@ struct Run {
 
 impl EventReader {
     /// Keeps the clock's newest base for marker `id`, which has just been recorded, and later ones.
+    #[inline]
     pub(crate) fn note_recorded(&mut self, clock: &Clock, id: MarkerId) {
         let renewals = clock.renewals();
         if renewals == std::mem::replace(&mut self.renewals_seen, renewals) {
@@ -89,7 +90,11 @@ impl EventReader {
 
     /// Places the stream's oldest marker, or gives `None` while it is pending. The error is the
     /// driver's, or `InvalidReading` for a time that contradicts what is known.
-    #[inline]
+    #[allow(
+        clippy::inline_always,
+        reason = "returning the result through memory is a tenth of a span"
+    )]
+    #[inline(always)]
     pub(crate) fn read(&mut self, clock: &Clock, marker: Subject<'_>) -> Option<Result<Placement>> {
         let is_needed = marker.role.in_span || !self.has_base();
         let may_run_on = self.run.markers > 0 && marker.enqueued <= self.run.until;
@@ -122,6 +127,7 @@ impl EventReader {
         self.placer.raise(floor)
     }
 
+    #[inline(never)]
     fn place(
         &mut self,
         clock: &Clock,

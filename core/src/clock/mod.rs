@@ -194,6 +194,7 @@ impl Clock {
     }
 
     /// The host's time, read after any probe that was due.
+    #[inline]
     pub(crate) fn fresh_now(&self) -> Timestamp {
         let now = self.domain.host().now();
         if self.renew_if_stale(now) {
@@ -204,6 +205,7 @@ impl Clock {
     }
 
     /// Probes if that is due at `now` and no other thread is at it. Returns whether it did.
+    #[inline]
     pub(crate) fn renew_if_stale(&self, now: Timestamp) -> bool {
         self.timebase.slew.sample_if_due(now);
         (self.prober.as_ref())

@@ -152,30 +152,37 @@ impl<T> Recorder<T> {
         }
     }
 
-    /// The oldest marker's payload and time, or `None` while that marker is pending.
-    pub(crate) fn read_next(&mut self) -> Option<(T, Result<Placement>)> {
-        let placed = self.place_oldest()?;
-        Some((self.take_oldest(placed.is_ok())?, placed))
-    }
-
-    fn place_oldest(&mut self) -> Option<Result<Placement>> {
+    /// The oldest marker's payload and time, or `None` while that marker is pending. If it has no
+    /// time, `note_error` gets the cause, and only its kind is returned.
+    #[inline]
+    pub(crate) fn read_next(
+        &mut self,
+        note_error: impl FnOnce(Error) -> ErrorKind,
+    ) -> Option<(T, Result<Placement, ErrorKind>)> {
         let marker = self.pending.front()?;
-        let subject = Subject {
-            id: self.oldest,
-            previous: self.previous.as_deref(),
-            event: match &marker.event {
-                Ok(event) => &**event,
-                Err(cause) => return Some(Err(Error::new(*cause, "place a marker"))),
-            },
-            enqueued: marker.enqueued,
-            role: marker.role,
-            after: None,
+        let error = match &marker.event {
+            Ok(event) => {
+                let subject = Subject {
+                    id: self.oldest,
+                    previous: self.previous.as_deref(),
+                    event: &**event,
+                    enqueued: marker.enqueued,
+                    role: marker.role,
+                    after: None,
+                };
+                match self.reader.read(&self.clock, subject) {
+                    Some(Ok(placement)) => return Some((self.take_oldest(true)?, Ok(placement))),
+                    Some(Err(error)) => error,
+                    None => self.check_stalled().err()?,
+                }
+            }
+            Err(cause) => Error::new(*cause, "place a marker"),
         };
-        let placed = self.reader.read(&self.clock, subject);
-        placed.or_else(|| self.check_stalled().err().map(Err))
+        Some((self.take_oldest(false)?, Err(note_error(error))))
     }
 
     /// Takes the oldest marker off the ring. If it was `placed`, the next may be placed from it.
+    #[inline]
     fn take_oldest(&mut self, placed: bool) -> Option<T> {
         let marker = self.pending.pop_front()?;
         self.oldest += 1;
@@ -195,6 +202,7 @@ impl<T> Recorder<T> {
 
     /// Looks into an oldest marker that has been pending for long: it may sit in an unflushed
     /// batch, or on a dead device, which only a query tells.
+    #[cold]
     fn check_stalled(&mut self) -> Result<()> {
         let now = self.clock.domain().host().now();
         let (marker, check_at) = self.stalled;
@@ -216,6 +224,7 @@ impl<T> Recorder<T> {
         Ok(())
     }
 
+    #[inline]
     fn release(&mut self, event: Box<dyn TimingEvent>) {
         if self.pool.len() < self.pool_limit {
             self.pool.push(event);

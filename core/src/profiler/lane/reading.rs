@@ -41,9 +41,9 @@ impl Lane {
             self.recorder.begin_reading();
             let idle_latency = proven::idle_latency(&self.clock);
             while read < limit
-                && let Some((boundary, placed)) = self.recorder.read_next()
+                && let Some((boundary, placed)) =
+                    self.recorder.read_next(|error| shared.note_error(error))
             {
-                let placed = placed.map_err(|error| shared.note_error(error));
                 self.pass(boundary, &placed, idle_latency, shared);
                 read += 1;
             }
