@@ -47,29 +47,34 @@ pub(crate) struct MemsetParameters {
     height: usize,
 }
 
+/// The PTX of the stamps. With `can_overlap` it has the one for dependent launches, and needs Hopper.
+fn stamp_source(can_overlap: bool) -> String {
+    let (header, overlapping) = if can_overlap {
+        (".version 7.8\n.target sm_90\n", Some("overlapping"))
+    } else {
+        (".version 6.0\n.target sm_50\n", None)
+    };
+    let mut source = [header, ".address_size 64\n", include_str!("read_clock.ptx")].concat();
+    for form in ["plain", "deferred", "publishing"]
+        .into_iter()
+        .chain(overlapping)
+    {
+        for line in include_str!("stamp.ptx").lines() {
+            if line
+                .split_once("; //:")
+                .is_none_or(|(_, forms)| forms.contains(form))
+            {
+                source.extend([&line.replace("FORM", form), "\n"]);
+            }
+        }
+    }
+    source
+}
+
 // SAFETY: the structs above are those of NVIDIA's header, and the source has the kernels.
 unsafe impl GraphVendor for Cuda {
     fn stamp_source(&self, device: &GpuDevice) -> String {
-        let (header, overlapping) = if self.has_programmatic_edges(device) {
-            (".version 7.8\n.target sm_90\n", Some("overlapping"))
-        } else {
-            (".version 6.0\n.target sm_50\n", None)
-        };
-        let mut source = [header, ".address_size 64\n", include_str!("read_clock.ptx")].concat();
-        for form in ["plain", "deferred", "publishing"]
-            .into_iter()
-            .chain(overlapping)
-        {
-            for line in include_str!("stamp.ptx").lines() {
-                if line
-                    .split_once("; //:")
-                    .is_none_or(|(_, forms)| forms.contains(form))
-                {
-                    source.extend([&line.replace("FORM", form), "\n"]);
-                }
-            }
-        }
-        source
+        stamp_source(self.has_programmatic_edges(device))
     }
 
     fn has_programmatic_edges(&self, device: &GpuDevice) -> bool {
@@ -151,6 +156,24 @@ impl Cuda {
                 self.own().cuFuncGetName(&raw mut name, kernel.function);
             }
             (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    #[ignore = "needs ptxas"]
+    fn the_stamps_assemble_for_the_oldest_cards_and_for_hopper() {
+        for (can_overlap, card) in [(false, "sm_50"), (true, "sm_90")] {
+            let assembled = Command::new("ptxas")
+                .args(["--warning-as-error", "-o", "/dev/null", "-arch", card])
+                .args(["--input-as-string", &super::stamp_source(can_overlap)])
+                .output()
+                .unwrap();
+            assert!(assembled.status.success(), "{assembled:?}");
         }
     }
 }

@@ -29,7 +29,7 @@ fn a_fault_strikes_the_calls_that_it_is_aimed_at() {
     assert_eq!(failing_launches(launch.nth(4).times(2)), [4, 5]);
     assert_eq!(failing_launches(launch.nth(9).forever()), [9, 10]);
     assert_eq!(failing_launches(launch.every(3)), [3, 6, 9]);
-    assert_eq!(failing_launches(launch.times(0)), []);
+    assert!(failing_launches(launch.times(0)).is_empty());
 }
 
 #[test]
