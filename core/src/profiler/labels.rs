@@ -111,6 +111,7 @@ pub(super) struct Labels {
 }
 
 impl Labels {
+    #[inline]
     pub(super) fn get(&self, label: &str) -> Option<&Arc<Series>> {
         let (mut level, mut hash) = (&self.top, self.hash(label));
         loop {

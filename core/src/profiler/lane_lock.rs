@@ -3,6 +3,11 @@
 //! A driver blocks the thread that records on a stream which is far behind, and on a hung GPU it
 //! does so for ever. That thread holds the lane's lock, so readers pass such a lane over.
 
+#![allow(
+    clippy::inline_always,
+    reason = "see the note on speed in the `lane` module"
+)]
+
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -78,6 +83,7 @@ impl From<Lane> for SharedLane {
 
 impl LaneLock {
     /// Runs `action` on the lane, after any driver call that is under way on it.
+    #[inline(always)]
     pub(super) fn with<T>(&self, action: impl FnOnce(&mut Lane) -> T) -> T {
         let mut lane = self.lane.lock();
         let (value, garbage) = self.run(&mut lane, action);
@@ -117,11 +123,12 @@ impl LaneLock {
     }
 
     /// Keeps `earliest_start` true through `action`, and takes the lane's garbage.
+    #[inline(always)]
     fn run<T>(
         &self,
         lane: &mut Lane,
         action: impl FnOnce(&mut Lane) -> T,
-    ) -> (T, Vec<Attachments>) {
+    ) -> (T, Option<Vec<Attachments>>) {
         let publish = |time: Timestamp| {
             self.earliest_start
                 .store(time.as_nanos(), Ordering::Release);
@@ -135,7 +142,8 @@ impl LaneLock {
         } else if !lane.spans.has_finished() {
             publish(lane.spans.earliest_start());
         }
-        (value, mem::take(&mut lane.garbage))
+        let has_garbage = !lane.garbage.is_empty();
+        (value, has_garbage.then(|| mem::take(&mut lane.garbage)))
     }
 
     pub(super) fn earliest_start(&self) -> Timestamp {

@@ -1,5 +1,6 @@
 //! The spans of one stream that have begun and are not yet delivered, and how markers finish them.
 
+use std::iter;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -27,10 +28,9 @@ pub(super) type Placed = Result<Placement, ErrorKind>;
 /// What is known of a span as it begins. The fields are those of its [`Record`].
 ///
 /// It is much smaller than that, because each launch between two spans leaves the caches cold.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Begun {
     pub(super) id: SpanId,
-    pub(super) series: Arc<Series>,
     pub(super) submit: Timestamp,
     pub(super) shared_start: bool,
     pub(super) is_timestamp: bool,
@@ -52,8 +52,10 @@ pub(super) struct Extras {
     pub(super) outcome: Option<Outcome>,
 }
 
-#[derive(Clone)]
 pub(super) struct PendingSpan {
+    /// It stays when the slot is freed, since the next span often has the same.
+    pub(super) series: Arc<Series>,
+    is_free: bool,
     pub(super) begun: Begun,
     pub(super) host_end: Option<Timestamp>,
     /// A key into [`PendingSpans::extras`].
@@ -66,8 +68,9 @@ pub(super) struct PendingSpan {
 
 impl PendingSpan {
     /// Its record, with no extras and no proven work.
-    fn into_record(self, timing: Timing) -> Record {
-        let begun = self.begun;
+    #[inline]
+    fn record(&self, timing: Timing) -> Record {
+        let begun = &self.begun;
         Record {
             timing,
             host_end: self.host_end.unwrap_or(begun.submit),
@@ -79,7 +82,7 @@ impl PendingSpan {
             thread: begun.thread,
             is_timestamp: begun.is_timestamp,
             replay: None,
-            series: begun.series,
+            series: Arc::clone(&self.series),
             own_name: None,
             parent_path: begun.parent_path,
             in_children: self.in_children,
@@ -92,7 +95,9 @@ impl PendingSpan {
 
 #[derive(Default)]
 pub(super) struct PendingSpans {
-    unfinished: Slab<PendingSpan>,
+    /// Slots are overwritten in place: moving spans in and out was a tenth of their cost.
+    slots: Vec<PendingSpan>,
+    free: Vec<Slot>,
     extras: Slab<Extras>,
     /// Those that wait for delivery, in the order in which they ended.
     pub(super) finished: Vec<Record>,
@@ -108,7 +113,7 @@ pub(super) struct PendingSpans {
 
 impl PendingSpans {
     pub(super) fn len(&self) -> usize {
-        self.unfinished.len() + self.finished.len()
+        self.slots.len() - self.free.len() + self.finished.len()
     }
 
     pub(super) fn has_finished(&self) -> bool {
@@ -121,14 +126,33 @@ impl PendingSpans {
 
     /// The slot that the next span will get.
     pub(super) fn next_slot(&self) -> Slot {
-        self.unfinished.vacant_key() as Slot
+        self.free
+            .last()
+            .map_or(self.slots.len() as Slot, |&slot| slot)
     }
 
-    pub(super) fn insert(&mut self, begun: Begun) {
+    #[inline]
+    pub(super) fn insert(&mut self, series: &Arc<Series>, begun: Begun) {
         if self.len() == 0 {
             self.earliest_start = begun.submit;
         }
-        self.unfinished.insert(PendingSpan {
+        let slot = self
+            .free
+            .pop()
+            .unwrap_or_else(|| self.add_slot(series, begun));
+        let span = self.at(slot);
+        if !Arc::ptr_eq(&span.series, series) {
+            span.series = Arc::clone(series);
+        }
+        (span.begun, span.is_free, span.host_end) = (begun, false, None);
+        (span.start, span.in_children) = (Err(ErrorKind::NotReady), 0);
+    }
+
+    #[cold]
+    fn add_slot(&mut self, series: &Arc<Series>, begun: Begun) -> Slot {
+        self.slots.push(PendingSpan {
+            series: Arc::clone(series),
+            is_free: true,
             begun,
             host_end: None,
             extras: None,
@@ -136,27 +160,29 @@ impl PendingSpans {
             work_before: 0,
             in_children: 0,
         });
+        self.free.reserve(self.slots.len());
+        self.slots.len() as Slot - 1
     }
 
     pub(super) fn at(&mut self, slot: Slot) -> &mut PendingSpan {
-        &mut self.unfinished[slot as usize]
+        &mut self.slots[slot as usize]
     }
 
     /// The extras of the span in `slot`, which gets them now if it has none.
     pub(super) fn extras(&mut self, slot: Slot) -> &mut Extras {
-        let key = &mut self.unfinished[slot as usize].extras;
+        let key = &mut self.slots[slot as usize].extras;
         let key = *key.get_or_insert_with(|| self.extras.insert(Extras::default()));
         &mut self.extras[key]
     }
 
     pub(super) fn has_extras(&self, span: Timed) -> bool {
-        let span = self.unfinished.get(span.slot as usize);
+        let span = self.slots.get(span.slot as usize);
         span.is_some_and(|span| span.extras.is_some())
     }
 
     /// What a child of `parent` inherits, unless that is nothing or the parent has finished.
     pub(super) fn values_for_child(&self, parent: Timed) -> Option<Values> {
-        let span = self.unfinished.get(parent.slot as usize)?;
+        let span = self.slots.get(parent.slot as usize)?;
         let extras = span.extras.filter(|_| span.begun.id == parent.id)?;
         self.extras[extras].values.for_child()
     }
@@ -190,74 +216,72 @@ impl PendingSpans {
         let proven_since = self.prove_work(slot, end, idle_latency);
         self.running -= 1;
         self.note_gap_until(end);
+        self.free.push(slot);
 
-        let span = self.unfinished.remove(slot as usize);
-        let Begun {
-            submit,
-            shared_start,
-            ..
-        } = span.begun;
-        let timing = match (span.start, *end) {
-            (Ok(start), Ok(end)) => Timing::new(submit, start, end, shared_start),
-            (Err(cause), _) | (_, Err(cause)) => {
-                span.begun.series.lost.increment();
-                garbage.extend(
-                    self.take_extras(span.extras, Err(cause))
-                        .and_then(|it| it.attachments),
-                );
+        let span = &mut self.slots[slot as usize];
+        let extras = span.extras.take();
+        span.is_free = true;
+        let timing = match (&span.start, end) {
+            (Ok(start), Ok(end)) => {
+                Timing::new(span.begun.submit, *start, *end, span.begun.shared_start)
+            }
+            (&Err(cause), _) | (_, &Err(cause)) => {
+                span.series.lost.increment();
+                let extras = extras.map(|key| self.take_extras(key, Err(cause)));
+                garbage.extend(extras.and_then(|it| it.attachments));
                 return Err(cause);
             }
         };
-        self.add_to_parent(&span.begun, timing.duration());
 
         let work = self.work.until(timing.end).saturating_sub(span.work_before);
         let on_host = timing
             .end
             .as_nanos()
             .saturating_sub(timing.start.as_nanos());
-        let work = in_device_time(
-            work.min(on_host),
-            on_host,
-            timing.duration().as_nanos() as u64,
+        let on_device = timing.duration().as_nanos() as u64;
+        let work = in_device_time(work.min(on_host), on_host, on_device).min(on_device);
+        // Unlike `push`, this builds the record where it will stay.
+        self.finished
+            .extend(iter::once_with(|| span.record(timing)));
+        let (parent, weight) = (
+            span.begun.parent_slot.zip(span.begun.parent),
+            span.begun.weight,
         );
-        let extras = span.extras;
-        let mut record = span.into_record(timing);
-        record.proven_work = Duration::from_nanos(work).min(timing.duration());
+        let newest = self.finished.len() - 1;
+        let record = &mut self.finished[newest];
+        record.proven_work = Duration::from_nanos(work);
         record.proven_since = proven_since.min(timing.end);
-        if let Some(extras) = self.take_extras(extras, Ok(&timing)) {
-            (record.own_name, record.values) = (extras.own_name, extras.values);
-            record.attachments = extras.attachments;
+        if let Some(key) = extras {
+            self.move_extras(key, newest);
         }
-        self.finished.push(record);
+
+        if let Some((slot, id)) = parent
+            && let parent = self.at(slot)
+            && parent.begun.id == id
+        {
+            // A child that is always timed is still seen here only as often as its parent is.
+            let time = weighted(timing.duration(), weight.max(parent.begun.weight));
+            parent.in_children = parent.in_children.saturating_add(time);
+        }
         Ok(())
     }
 
-    /// Removes a span's extras, and tells its watch of its `timing`.
-    fn take_extras(
-        &mut self,
-        key: Option<usize>,
-        timing: Result<&Timing, ErrorKind>,
-    ) -> Option<Extras> {
-        let extras = self.extras.remove(key?);
-        if let Some(outcome) = &extras.outcome {
-            outcome.get_or_init(|| {
-                timing
-                    .copied()
-                    .map_err(|cause| Error::new(cause, "time a span"))
-            });
-        }
-        Some(extras)
+    /// Gives the finished record at `index` its span's extras.
+    #[cold]
+    fn move_extras(&mut self, key: usize, index: usize) {
+        let extras = self.take_extras(key, Ok(self.finished[index].timing));
+        let record = &mut self.finished[index];
+        (record.own_name, record.values) = (extras.own_name, extras.values);
+        record.attachments = extras.attachments;
     }
 
-    fn add_to_parent(&mut self, child: &Begun, duration: Duration) {
-        let parent = child
-            .parent_slot
-            .and_then(|slot| self.unfinished.get_mut(slot as usize));
-        if let Some(parent) = parent.filter(|parent| Some(parent.begun.id) == child.parent) {
-            // A child that is always timed is still seen here only as often as its parent is.
-            let time = weighted(duration, child.weight.max(parent.begun.weight));
-            parent.in_children = parent.in_children.saturating_add(time);
+    /// Removes a span's extras, and tells its watch of its `timing`.
+    fn take_extras(&mut self, key: usize, timing: Result<Timing, ErrorKind>) -> Extras {
+        let extras = self.extras.remove(key);
+        if let Some(outcome) = &extras.outcome {
+            outcome.get_or_init(|| timing.map_err(|cause| Error::new(cause, "time a span")));
         }
+        extras
     }
 
     /// Adds the work that the end marker of the span in `slot` proves, and returns when that began.
@@ -271,7 +295,7 @@ impl PendingSpans {
             self.work.add(since, end.time);
         }
         while let Some(slot) = self.just_started.pop() {
-            let span = &mut self.unfinished[slot as usize];
+            let span = &mut self.slots[slot as usize];
             if let Ok(start) = &span.start {
                 span.work_before = self.work.until(start.time);
             }
@@ -281,8 +305,8 @@ impl PendingSpans {
 
     /// The record of the span in `slot` as far as it is known: with a submit time, and no other.
     pub(super) fn draft(&self, slot: Slot) -> Record {
-        let (span, unplaced) = (&self.unfinished[slot as usize], Placement::default());
-        let mut record = span.clone().into_record(Timing::new(
+        let (span, unplaced) = (&self.slots[slot as usize], Placement::default());
+        let mut record = span.record(Timing::new(
             span.begun.submit,
             unplaced,
             unplaced,
@@ -296,7 +320,12 @@ impl PendingSpans {
 
     /// The oldest `limit` spans that have not finished.
     pub(super) fn unfinished(&self, limit: usize) -> Vec<UnfinishedSpan> {
-        let mut spans: Vec<_> = self.unfinished.iter().collect();
+        let mut spans: Vec<_> = self
+            .slots
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| !it.is_free)
+            .collect();
         if limit < spans.len() {
             spans.select_nth_unstable_by_key(limit, |(_, span)| span.begun.id);
             spans.truncate(limit);

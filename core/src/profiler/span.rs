@@ -1,3 +1,8 @@
+#![allow(
+    clippy::inline_always,
+    reason = "see the note on speed in the `lane` module"
+)]
+
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -63,6 +68,7 @@ impl<'a> Span<'a> {
     }
 
     /// Takes the guard off its thread, and returns what its end marker needs, if it is timed.
+    #[inline(always)]
     fn leave(&mut self) -> Option<Ending> {
         let loses_parent = self.serial.take().is_some_and(nesting::exit);
         let span = self.timed.take()?;

@@ -1,3 +1,10 @@
+//! A stream that is being profiled, and the way of a span's beginning and end to its lane.
+
+#![allow(
+    clippy::inline_always,
+    reason = "see the note on speed in the `lane` module"
+)]
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -146,6 +153,7 @@ impl TrackState {
     }
 
     /// Ends `previous` and begins a span on the same marker, unless the profiler is off.
+    #[inline(always)]
     pub(super) fn begin(
         &self,
         label: &str,
@@ -190,6 +198,7 @@ impl TrackState {
     }
 
     /// The label with the row that it is counted in. There is none in a forked child.
+    #[inline(always)]
     pub(super) fn label<'a>(&'a self, text: &'a str) -> Option<Label<'a>> {
         let (shared, known) = (self.shared(), self.named.labels.get(text));
         let series = match known {
@@ -217,9 +226,7 @@ impl TrackState {
     }
 
     /// Records a span's start marker. If `previous` ends on that too, it is taken.
-    ///
-    /// It is kept out of [`begin`](Self::begin), for which a sampled-out span must pay.
-    #[inline(never)]
+    #[inline(always)]
     fn begin_timed(
         &self,
         label: Label<'_>,
@@ -257,7 +264,10 @@ impl TrackState {
             extras = self.extras(label, elsewhere);
             span.extras = Some(&mut extras);
         }
-        lane.with(|lane| lane.begin(&mut span, shared))
+        lane.with(
+            #[inline(always)]
+            |lane| lane.begin(&mut span, shared),
+        )
     }
 
     /// What a span of `label` begins with besides, if it has a parent on another stream, say.
@@ -329,6 +339,7 @@ impl TrackState {
         Some(lane.with(|lane| action(lane, (!is_here).then_some(ErrorKind::WrongThread))))
     }
 
+    #[inline(always)]
     pub(super) fn end(&self, ending: Ending) {
         if ending.span.is_in_capture() {
             return self.end_in_capture(ending.span, None);

@@ -1,7 +1,10 @@
 //! One stream's spans and their markers.
 //!
-//! Between two spans, a launch has pushed this code out of the processor's caches. So what few spans
-//! need is `#[cold]`, which keeps the rest short and in one piece.
+//! A note on speed. Between two spans, a launch has pushed this code out of the processor's caches.
+//! So the usual way through a beginning or an end is inlined into one straight piece, and what few
+//! spans need is `#[cold]`. That also halves the cost of a span that is sampled out.
+
+#![allow(clippy::inline_always, reason = "see the note on speed above")]
 
 mod reading;
 
@@ -105,6 +108,7 @@ impl Lane {
     ///
     /// # Errors
     /// Why it has no marker. That is counted, unless the stream is capturing.
+    #[inline(always)]
     pub(super) fn begin(
         &mut self,
         span: &mut NewSpan<'_>,
@@ -120,19 +124,21 @@ impl Lane {
         let parent_here = parent
             .and_then(Parent::certain)
             .filter(|it| it.lane == self.id);
-        self.spans.insert(Begun {
-            id,
-            series: Arc::clone(span.series),
-            submit,
-            shared_start: span.follows.is_some(),
-            is_timestamp: span.is_timestamp,
-            weight: span.weight,
-            thread: HostThread::current(),
-            parent: parent.and_then(|it| it.open.timed?.record_id()),
-            parent_slot: parent_here.map(|parent| parent.slot),
-            parent_path: path_of(parent),
-            sampled_out_before: span.series.sampled_out.get(),
-        });
+        self.spans.insert(
+            span.series,
+            Begun {
+                id,
+                submit,
+                shared_start: span.follows.is_some(),
+                is_timestamp: span.is_timestamp,
+                weight: span.weight,
+                thread: HostThread::current(),
+                parent: parent.and_then(|it| it.open.timed?.record_id()),
+                parent_slot: parent_here.map(|parent| parent.slot),
+                parent_path: path_of(parent),
+                sampled_out_before: span.series.sampled_out.get(),
+            },
+        );
         let inherits = parent_here.filter(|&parent| self.spans.has_extras(parent));
         if span.extras.is_some() || inherits.is_some() || span.series.deadline.is_some() {
             self.add_extras(slot, span, inherits, shared);
@@ -187,6 +193,7 @@ impl Lane {
     }
 
     /// Records the start marker of `span`, and returns its slot and submit time.
+    #[inline(always)]
     fn mark_start(
         &mut self,
         span: &NewSpan<'_>,
@@ -259,6 +266,7 @@ impl Lane {
     }
 
     /// Notes that a span's end marker has been recorded.
+    #[inline(always)]
     fn close(&mut self, ending: Ending, shared: &Shared) {
         // Read after the marker was recorded: a thread that was preempted on its way into the
         // driver would otherwise seem to have had a marker waiting behind work all that time.
@@ -302,7 +310,7 @@ impl Lane {
         shared: &Shared,
     ) {
         self.spans.extras(slot).values.set(key, value);
-        if self.spans.at(slot).begun.series.deadline.is_some() {
+        if self.spans.at(slot).series.deadline.is_some() {
             shared.suspects.note_values(&self.spans.draft(slot));
         }
     }

@@ -63,13 +63,14 @@ impl Lane {
     }
 
     fn pass(&mut self, boundary: Boundary, placed: &Placed, idle_latency: u64, shared: &Shared) {
-        let time = placed.as_ref().ok().map(|placed| placed.time);
-        if let Some((from, to)) = self.calibrating_from.take().zip(time) {
-            self.marker_cost.note_gap(to - from);
+        if let Some(from) = self.calibrating_from.take()
+            && let Ok(placed) = placed
+        {
+            self.marker_cost.note_gap(placed.time - from);
         }
         let finish = |lane: &mut Self, slot| {
-            let span = &lane.spans.at(slot).begun;
-            shared.suspects.note_finished(&span.series, span.id);
+            let span = lane.spans.at(slot);
+            shared.suspects.note_finished(&span.series, span.begun.id);
             if let Err(cause) = lane
                 .spans
                 .finish(slot, placed, idle_latency, &mut lane.garbage)
@@ -88,7 +89,7 @@ impl Lane {
                 self.spans.start(slot, placed);
                 finish(self, slot);
             }
-            Boundary::Calibration => self.calibrating_from = time,
+            Boundary::Calibration => self.calibrating_from = placed.ok().map(|it| it.time),
         }
     }
 }
