@@ -69,6 +69,7 @@ fn a_sink_is_called_before_its_interval_rather_than_lose_records() {
     });
     for begun in 1..=8_000 {
         rig.run("work", US);
+        rig.sim.run_until_idle();
         // The test keeps just short of the limit, however slowly the sink's thread gets to run.
         eventually(|| begun < had.load(Ordering::Relaxed) + 1_000);
     }

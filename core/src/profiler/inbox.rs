@@ -31,6 +31,7 @@ struct SinkInbox {
     added: u64,
     /// Calls the sink before its time, so that it empties this before it is full.
     hurry: Waker,
+    is_hurried: bool,
 }
 
 impl Inboxes {
@@ -46,8 +47,7 @@ impl Inboxes {
             self.unclaimed += make_room(&mut inbox.records, new, room, garbage);
             inbox.records.extend(records.iter().cloned());
             inbox.added += new as u64;
-            let has_come_round = inbox.added % (quarter as u64) < new as u64;
-            if has_come_round && inbox.records.len() >= quarter {
+            if inbox.records.len() >= quarter && !mem::replace(&mut inbox.is_hurried, true) {
                 inbox.hurry.wake_by_ref();
             }
         }
@@ -80,6 +80,7 @@ impl Inboxes {
             added: waiting.len() as u64,
             records: waiting.cloned().collect(),
             hurry,
+            is_hurried: false,
         })
     }
 
@@ -105,6 +106,7 @@ impl Inboxes {
         buffer: &mut VecDeque<Record>,
     ) -> Vec<Attachments> {
         mem::swap(&mut self.sinks[sink].records, buffer);
+        self.sinks[sink].is_hurried = false;
         let copies = self
             .program
             .iter_mut()
