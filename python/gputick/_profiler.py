@@ -1,6 +1,7 @@
 """The profiler, with what it adds for Python: models, graphs, sinks and the interpreter's exit."""
 
 import atexit
+import sys
 import warnings
 import weakref
 from collections.abc import Callable
@@ -39,7 +40,6 @@ class Profiler(_native.Profiler):
 
     def __init__(self, **settings: Any) -> None:
         self._collectors: list[Collector] = []
-        weakref.finalize(self, _stop, self._collectors, _EXIT_TIMEOUT).atexit = False
         _live.add(self)
 
     def snapshot(self) -> Snapshot:
@@ -86,8 +86,14 @@ class Profiler(_native.Profiler):
         It warns of spans that the GPU has not finished after `timeout` seconds. Leaving a `with`
         block does this, and so do dropping the profiler and the interpreter's exit.
         """
-        _stop(self._collectors, timeout)
+        left = 0
+        while self._collectors:
+            # One wait for the GPU is enough.
+            left = max(left, self._collectors.pop().stop(0.0 if left else timeout))
         self._wait_for_dumps(timeout)
+        if left:
+            message = f"{left} spans did not reach the sinks in time"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     def __enter__(self) -> "Self":
         return self
@@ -95,15 +101,9 @@ class Profiler(_native.Profiler):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-
-def _stop(collectors: list[Collector], timeout: float) -> None:
-    left = 0
-    while collectors:
-        # One wait for the GPU is enough.
-        left = max(left, collectors[-1].stop(0.0 if left else timeout))
-        collectors.pop()
-    if left:
-        warnings.warn(f"{left} spans did not reach the sinks in time", RuntimeWarning, stacklevel=3)
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing() and hasattr(self, "_collectors"):
+            self.close()
 
 
 _live: "weakref.WeakSet[Profiler]" = weakref.WeakSet()

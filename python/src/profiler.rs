@@ -33,6 +33,7 @@ pub(crate) struct Profiler {
     plan: Mutex<(Settings, Vec<Action>)>,
     /// While it is, `span` needs neither PyTorch nor a GPU.
     is_off: AtomicBool,
+    has_recorder: bool,
     nesting: Arc<Nesting>,
     /// A function whose result tells PyTorch's streams apart, and the track for each result.
     stream_key: PyOnceLock<ProcessLocal<Py<PyAny>>>,
@@ -146,6 +147,7 @@ impl Profiler {
         }
         Ok(Self {
             is_off: AtomicBool::new(settings.sampling == gputick::Sampling::Off),
+            has_recorder: settings.flight_recorder.is_some() || settings.recorder_setting.is_some(),
             built: OnceLock::new(),
             plan: Mutex::new((settings, Vec::new())),
             nesting: Arc::new(Nesting::new(py)?),
@@ -257,7 +259,7 @@ impl Profiler {
 
     #[pyo3(name = "_wait_for_dumps")]
     fn wait_for_dumps(&self, py: Python<'_>, timeout: Seconds) -> PyResult<()> {
-        match self.built.get().cloned() {
+        match self.built.get().filter(|_| self.has_recorder).cloned() {
             Some(built) => interruptibly(py, move || _ = built.wait_for_incidents(timeout.0)),
             None => Ok(()),
         }

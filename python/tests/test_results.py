@@ -172,3 +172,12 @@ def test_a_function_that_would_never_run_is_refused(profiler: Profiler, stream: 
             take(later)
     with pytest.raises(TypeError, match="not async"):
         gputick.bench(later, stream=stream)
+
+
+def test_dropping_a_profiler_closes_it(stream: Stream, tmp_path: Path) -> None:
+    got: list[Record] = []
+    profiler = Profiler(flight_recorder=gputick.FlightRecorder({"step": 5e-3}, tmp_path))
+    profiler.add_sink(got.extend, interval=60)
+    steps(profiler.track("main", stream), stream, 8e-3)
+    del profiler
+    assert (len(got), len(list(tmp_path.glob("*.pftrace")))) == (2, 1)
