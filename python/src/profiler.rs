@@ -260,7 +260,11 @@ impl Profiler {
     #[pyo3(name = "_wait_for_dumps")]
     fn wait_for_dumps(&self, py: Python<'_>, timeout: Seconds) -> PyResult<()> {
         match self.built.get().filter(|_| self.has_recorder).cloned() {
-            Some(built) => interruptibly(py, move || _ = built.wait_for_incidents(timeout.0)),
+            Some(built) => interruptibly(py, move || {
+                // Spans that stay unfinished are reported as such, so a timeout is no reason to stop.
+                let _ = built.synchronize(timeout.0);
+                let _ = built.wait_for_incidents(timeout.0);
+            }),
             None => Ok(()),
         }
     }

@@ -108,8 +108,7 @@ def test_the_flight_recorder_calls_a_function_with_the_culprit(mock_stream: Stre
     recorder = gputick.FlightRecorder({"step": 5e-3}, incidents.append)
     with Profiler(flight_recorder=recorder) as profiler:
         steps(profiler.track("main", mock_stream), mock_stream, 1e-3, 8e-3)
-        mock_stream.synchronize()
-        profiler.collect()
+    assert len(profiler.collect()) == 4
     [incident] = incidents
     [culprit] = incident.culprits
     assert (culprit.label, round(culprit.duration_ns / 1e6)) == ("step", 8)
@@ -176,8 +175,9 @@ def test_a_function_that_would_never_run_is_refused(profiler: Profiler, stream: 
 
 def test_dropping_a_profiler_closes_it(stream: Stream, tmp_path: Path) -> None:
     got: list[Record] = []
-    profiler = Profiler(flight_recorder=gputick.FlightRecorder({"step": 5e-3}, tmp_path))
-    profiler.add_sink(got.extend, interval=60)
-    steps(profiler.track("main", stream), stream, 8e-3)
-    del profiler
+    profilers = [Profiler(flight_recorder=gputick.FlightRecorder({"step": 5e-3}, tmp_path))]
+    profilers.append(Profiler())
+    profilers[1].add_sink(got.extend, interval=60)
+    while profilers:
+        steps(profilers.pop().track("main", stream), stream, 50e-3)
     assert (len(got), len(list(tmp_path.glob("*.pftrace")))) == (2, 1)

@@ -181,6 +181,14 @@ impl Profiler {
         Ok(Records::take(&self.shared, usize::MAX))
     }
 
+    /// As [`wait`](Self::wait), but leaves the records for a later collection.
+    ///
+    /// # Errors
+    /// [`TimedOut`](ErrorKind::TimedOut).
+    pub fn synchronize(&self, timeout: Duration) -> Result<()> {
+        self.shared.wait(timeout)
+    }
+
     /// What has become of every span so far. This reads nothing back.
     pub fn counts(&self) -> Counts {
         self.shared.counts()
