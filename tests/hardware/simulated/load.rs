@@ -74,13 +74,18 @@ fn nested_and_overlapping_spans_wait_for_nothing_and_are_busy_for_their_union() 
             .iter()
             .all(|record| record.timing.duration() >= at_least(millis(10)))
     );
-    // Busy time is on the host's clock, and a duration is the device's.
-    let on_host =
-        |record: &gputick::Record| record.timing.end.as_nanos() - record.timing.start.as_nanos();
-    let outermost = records.iter().map(on_host).max();
+    // Busy time is the outermost span's, in device time. This runs on the real host clock, which NTP
+    // may slew, and then each span converts at a rate of its own. Otherwise the range is one value.
+    let on_host = |record: &gputick::Record| record.timing.end - record.timing.start;
+    let outermost = records.iter().map(on_host).max().unwrap();
+    let converted = records.iter().map(|record| {
+        let rate = record.timing.duration().div_duration_f64(on_host(record));
+        (outermost.as_nanos() as f64 * rate).round() as u64
+    });
+    let range = converted.clone().min().unwrap()..=converted.max().unwrap();
     let snapshot = profiler.snapshot();
     let busy = snapshot.row("main", "nested").unwrap().busy.unwrap();
-    assert_eq!(Some(busy.duration().as_nanos() as u64), outermost);
+    assert!(range.contains(&busy.nanos), "{busy:?} is not in {range:?}");
     Ok(())
 }
 
