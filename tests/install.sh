@@ -55,7 +55,8 @@ new_project() {
 # use_from NAME DEPENDENCY INSTALL_ARGUMENT...
 use_from() {
     local backend build=(cargo build --quiet --manifest-path project/Cargo.toml) project=$target/debug/project
-    bare cargo install --quiet --debug --force --root installed "${@:3}"
+    # In a shared target folder, cargo would take another checkout's build for this one's.
+    bare cargo install --quiet --debug --force --root installed --target-dir build "${@:3}"
     expect 'No GPU was found' bare installed/bin/gputick devices
     expect 'figures are simulated' bare installed/bin/gputick demo
     for backend in cuda hip; do
