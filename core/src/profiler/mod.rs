@@ -184,7 +184,7 @@ impl Profiler {
     /// As [`wait`](Self::wait), but leaves the records for a later collection.
     ///
     /// # Errors
-    /// [`TimedOut`](ErrorKind::TimedOut).
+    /// [`TimedOut`](crate::ErrorKind::TimedOut).
     pub fn synchronize(&self, timeout: Duration) -> Result<()> {
         self.shared.wait(timeout)
     }
