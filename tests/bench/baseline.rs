@@ -161,6 +161,27 @@ fn each_change_gets_its_verdict() {
 }
 
 #[test]
+fn an_unsteady_time_is_slower_only_if_it_is_even_at_its_fastest() {
+    let mixed = |fast| Warning::MixedSpeeds {
+        fast: micros(fast),
+        slow: micros(60),
+    };
+    for (warning, change) in [
+        (Warning::SpeedShifted(1.08), Change::Slower),
+        (Warning::SpeedShifted(1.25), Change::Unsure),
+        (Warning::SpeedShifted(0.8), Change::Unsure),
+        (mixed(45), Change::Slower),
+        (mixed(40), Change::Unsure),
+    ] {
+        let baseline = Baseline::new(&device(), [&time("a", Mode::Warm, 40_000, 50)]).unwrap();
+        let mut now = time("a", Mode::Warm, 50_000, 50);
+        now.warnings.push(warning);
+        let check = baseline.check(&device(), [&now]).unwrap();
+        assert_eq!(check.results()[0].change, change, "{:?}", now.warnings);
+    }
+}
+
+#[test]
 fn the_report_lists_new_and_missing_results_and_another_driver() {
     let mut device = device();
     device.driver_version = Some("13.1".into());

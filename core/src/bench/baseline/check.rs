@@ -51,8 +51,8 @@ pub enum Change {
     New,
     /// It takes more time, by more than the tolerance. This fails the check.
     Slower,
-    /// It reads slower, but the two intervals overlap or its time was not steady; or only some of
-    /// its launches are slower. This fails the check.
+    /// It reads slower, but the two intervals overlap or an unsteady time could explain it; or only
+    /// some of its launches are slower. This fails the check.
     Unsure,
     /// Only the baseline has it: it failed, was renamed or was left out. This fails the check.
     Missing,
@@ -127,15 +127,20 @@ impl Baseline {
         let has_new_slow_launches = warnings.iter().any(|warning| {
             matches!(warning, Warning::MixedSpeeds { slow, .. } if slow.as_nanos() as f64 > most)
         });
-        if has_new_slow_launches {
+        // An unsteady time leaves no doubt if it is too slow even at its fastest.
+        let casts_doubt = |warning: &Warning| match *warning {
+            Warning::MixedSpeeds { fast, .. } => fast.as_nanos() as f64 <= most,
+            Warning::SpeedShifted(ratio) => now.net_ns as f64 / ratio.max(ratio.recip()) <= most,
+            _ => warning.is_unsteady(),
+        };
+        let is_doubtful = warnings.iter().any(casts_doubt);
+        if has_new_slow_launches && is_doubtful {
             Change::Unsure
         } else if difference as f64 <= tolerance {
             Change::Same
         } else if now.net_ns < saved.net_ns {
             Change::Faster
-        } else if warnings.iter().any(Warning::is_unsteady)
-            || difference <= now.uncertainty_ns + saved.uncertainty_ns
-        {
+        } else if is_doubtful || difference <= now.uncertainty_ns + saved.uncertainty_ns {
             Change::Unsure
         } else {
             Change::Slower
