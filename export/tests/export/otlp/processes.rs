@@ -68,8 +68,14 @@ fn serve() {
             .to_system_time()
             .duration_since(UNIX_EPOCH)
             .unwrap();
-        [start, record.timing.duration(), record.timing.uncertainty]
-            .map(|time| time.as_nanos() as u64)
+        let timing = record.timing;
+        [
+            start,
+            timing.end - timing.start,
+            timing.duration(),
+            timing.uncertainty,
+        ]
+        .map(|time| time.as_nanos() as u64)
     });
     eprint!("{}", json!(times.collect::<Vec<_>>()));
 }
@@ -93,7 +99,7 @@ fn two_processes_send_children_of_their_requests_at_their_true_times() {
 
     for (name, service) in services {
         let pid = u64::from(service.id());
-        let times: Vec<[u64; 3]> = serde_json::from_str(&report_of(service)).unwrap();
+        let times: Vec<[u64; 4]> = serde_json::from_str(&report_of(service)).unwrap();
         let batch = batches
             .iter()
             .find(|batch| batch.resource["process.pid"] == pid)
@@ -118,14 +124,14 @@ fn two_processes_send_children_of_their_requests_at_their_true_times() {
         }
         assert!(outside.parent_span_id.is_empty() && outside.trace_id != first.trace_id);
 
-        for (span, [start, duration, uncertainty]) in batch.spans.iter().zip(times) {
+        for (span, [start, length, duration, uncertainty]) in batch.spans.iter().zip(times) {
             let misplaced = Duration::from_nanos(span.start_time_unix_nano.abs_diff(start));
             assert!(misplaced < Duration::from_micros(100), "{misplaced:?}");
-            assert_eq!(
-                span.end_time_unix_nano - span.start_time_unix_nano,
-                duration
-            );
+            assert_eq!(span.end_time_unix_nano - span.start_time_unix_nano, length);
             let attributes = attributes(&span.attributes);
+            // On a real host clock, the device's duration can differ from that length.
+            let distinct = attributes.get("gputick.duration_ns");
+            assert_eq!(distinct.map_or(Some(length), Value::as_u64), Some(duration));
             assert_eq!(attributes["gputick.device"], "mock:0");
             assert_eq!(attributes["gputick.track"], "decode");
             assert_eq!(attributes["gputick.simulated"], Value::Bool(true));
