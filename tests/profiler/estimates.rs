@@ -1,8 +1,9 @@
 //! Rows and periods add up under sampling, and a budget goes where it is most use.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use gputick::mock::{CaptureMode, Config};
+use gputick::mock::{Call, CaptureMode, Config, Fault};
 use gputick::profiler::{Basis, ProfilerBuilder, Row, SAMPLING_VARIABLE, Snapshot};
 use gputick::{ErrorKind, Profiler, Sampling};
 
@@ -163,6 +164,64 @@ fn a_budget_times_every_step_and_samples_their_children() {
         );
         assert!(snapshot.row("main", "op 0").unwrap().timed > 0);
     }
+}
+
+/// Serves requests on a host whose markers take 2 µs longer than usual, and `pause` longer still
+/// in the `slow` requests. Returns their time, and how many prefills and steps were timed.
+fn serve_on_a_slow_host(
+    sampling: Sampling,
+    pause: Fault,
+    slow: Range<u32>,
+    collects: bool,
+) -> (Duration, [u64; 2]) {
+    let rig = Rig::with(Config::cuda(), |it| it.sampling(sampling));
+    let (began, mut timed) = (rig.sim.now(), [0; 2]);
+    for request in 0..200 {
+        rig.sim.clear_faults();
+        rig.sim
+            .inject(Fault::pause(2 * US).on(Call::Record).forever());
+        if slow.contains(&request) {
+            rig.sim.inject(pause.on(Call::Record));
+        }
+        let prefill = rig.track.span("prefill");
+        timed[0] += u64::from(prefill.id().is_some());
+        (0..350).for_each(|it| rig.run(&format!("op {}", it % 10), 20 * US));
+        prefill.end();
+        for _ in 0..16 {
+            rig.sim.run_until_idle();
+            if collects {
+                rig.profiler.collect();
+            }
+            let step = rig.track.span("step");
+            timed[1] += u64::from(step.id().is_some());
+            rig.stream.launch(2_400 * US).unwrap();
+        }
+        rig.sim.run_until_idle();
+    }
+    (rig.sim.now() - began, timed)
+}
+
+#[test]
+fn a_budget_times_every_step_through_a_slow_spell_on_the_host() {
+    for (case, pause, slow, collects) in [
+        ("slow spell", Fault::pause(15 * US).forever(), 20..22, false),
+        ("first marker", Fault::pause(3 * MS).nth(2), 0..1, false),
+        ("first prefill", Fault::pause(US).forever(), 0..1, true),
+    ] {
+        let [(bare, _), (profiled, timed)] = [Sampling::Off, Sampling::Budget(0.01)]
+            .map(|it| serve_on_a_slow_host(it, pause, slow.clone(), collects));
+        assert_eq!(timed, [200, 3_200], "{case}");
+        let slowdown = profiled.div_duration_f64(bare) - 1.0;
+        assert!(slowdown <= 0.01, "{case}: {slowdown}");
+    }
+}
+
+#[test]
+fn a_budget_samples_steps_if_the_host_stays_too_slow_to_time_them_all() {
+    let [(bare, _), (profiled, _)] = [Sampling::Off, Sampling::Budget(0.01)]
+        .map(|it| serve_on_a_slow_host(it, Fault::pause(30 * US).forever(), 20..200, false));
+    let slowdown = profiled.div_duration_f64(bare) - 1.0;
+    assert!(slowdown <= 0.01, "{slowdown}");
 }
 
 #[test]

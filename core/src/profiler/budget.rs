@@ -31,6 +31,8 @@ const RESERVED: f64 = 0.15;
 
 /// New labels are timed whole until spending is this many nanoseconds' worth of the budget ahead.
 const HEAD_START: f64 = 200e6;
+/// The same for those that begin a tree, which are likely to be long, and so give way last.
+const HEAD_START_OF_ROOTS: f64 = 600e6;
 
 /// What it costs to count a span that is sampled out, in nanoseconds.
 const COUNTING_COST: f64 = 40.0;
@@ -42,6 +44,8 @@ const USUAL_COST: f64 = 4_000.0;
 /// left the caches. Some of that falls on later launches, where it cannot be measured.
 const COLD_COST: f64 = 12_000.0;
 const COLD_AFTER: f64 = 4e6;
+/// The most that a first reading of a marker's cost counts for, as no other shows if it was a stall.
+const LONGEST_FIRST_READING: Duration = Duration::from_micros(8);
 /// How long the root of a tree is taken to last until one has been read back, in nanoseconds.
 const UNKNOWN_ROOT: u64 = 1_000_000_001;
 
@@ -65,7 +69,8 @@ struct Load {
     /// Spans a nanosecond.
     rate: f64,
     duration: u64,
-    cost: f64,
+    /// Its cost, with rises averaged over the slow memory, so that a slow spell hardly shows.
+    settled_cost: f64,
     /// The part of its demand that the plan does not meet yet.
     unmet: f64,
 }
@@ -98,8 +103,13 @@ impl Budget {
     }
 
     /// The chance of a label that no plan has seen. Each is rare, but there may be a flood of them.
-    pub(super) fn chance_of_new_labels(&self) -> f64 {
-        if self.debt > self.share * HEAD_START {
+    pub(super) fn chance_of_new_labels(&self, is_root: bool) -> f64 {
+        let head_start = if is_root {
+            HEAD_START_OF_ROOTS
+        } else {
+            HEAD_START
+        };
+        if self.debt > self.share * head_start {
             (RESERVED * self.share).max(MIN_CHANCE)
         } else {
             1.0
@@ -119,7 +129,7 @@ impl Budget {
             spans: [0.0; 2],
             rate: 0.0,
             duration: 0,
-            cost: 0.0,
+            settled_cost: USUAL_COST,
             unmet: 0.0,
         });
         self.loads.extend(new);
@@ -172,23 +182,29 @@ impl Budget {
             let [quick, slow] = both(&|it| load.spans[it] / self.windows[it]);
             load.rate = quick.max(slow);
             load.duration = load.series.typical_duration.load(Relaxed);
-            load.cost = match load.series.cost.load(Relaxed) {
+            let cost = match load.series.cost.load(Relaxed) {
                 0 => USUAL_COST,
                 cost => cost as f64,
             };
-            load.unmet = load.rate * load.cost;
+            load.settled_cost = cost.min(cost + (load.settled_cost - cost) * kept[1]);
+            load.unmet = load.rate * cost;
         }
     }
 
     /// Meets the demand of the labels that are always timed, and then, within `available`, of those
     /// whose spans are so long that timing one slows it by less than the budget. Returns the cost.
+    ///
+    /// They are chosen by their settled cost but charged the present one, so it is the sampled
+    /// labels that pay for a slow spell on the host.
     fn meet_long_spans(&mut self, available: f64) -> f64 {
         let order = |load: &Load| Reverse((load.series.is_always_timed, load.duration));
         self.loads.sort_unstable_by_key(order);
-        let mut spent = 0.0;
+        let (mut spent, mut settled) = (0.0, 0.0);
         for load in &mut self.loads {
-            let is_long = load.duration as f64 * self.share >= load.cost;
-            if load.series.is_always_timed || (is_long && spent + load.unmet <= available) {
+            let is_long = load.duration as f64 * self.share >= load.settled_cost;
+            let demand = load.rate * load.settled_cost;
+            if load.series.is_always_timed || (is_long && settled + demand <= available) {
+                settled += demand;
                 spent += std::mem::take(&mut load.unmet);
             }
         }
@@ -274,7 +290,8 @@ impl Smoothed {
             Some(mean) if reading >= mean / 2 && !mean.is_zero() => {
                 (mean * 7 + reading.min(mean * 2)) / 8
             }
-            _ => reading,
+            Some(mean) if reading < mean => reading,
+            _ => reading.min(LONGEST_FIRST_READING),
         });
     }
 }

@@ -121,7 +121,8 @@ pub(super) struct Sampler {
     tree_sizes: [AtomicU32; 256],
     is_budgeted: AtomicBool,
     budget: Mutex<Budget>,
-    threshold_of_new_labels: AtomicU32,
+    threshold_of_new_children: AtomicU32,
+    threshold_of_new_roots: AtomicU32,
     /// The budget is planned anew at this time, or once this many nanoseconds have been spent.
     next_plan: AtomicU64,
     credit: AtomicI64,
@@ -135,7 +136,8 @@ impl Sampler {
             tree_sizes: [const { AtomicU32::new(0) }; 256],
             is_budgeted: AtomicBool::new(false),
             budget: Mutex::new(Budget::new()),
-            threshold_of_new_labels: AtomicU32::new(u32::MAX),
+            threshold_of_new_children: AtomicU32::new(u32::MAX),
+            threshold_of_new_roots: AtomicU32::new(u32::MAX),
             next_plan: AtomicU64::new(0),
             credit: AtomicI64::new(0),
         }
@@ -179,16 +181,17 @@ impl Sampler {
     }
 
     /// The threshold that a budget gives `series`.
-    fn planned_threshold(&self, series: &Series) -> u32 {
+    fn planned_threshold(&self, series: &Series, is_root: bool) -> u32 {
         match series.threshold.load(Relaxed) {
-            0 => self.threshold_of_new_labels.load(Relaxed),
+            0 if is_root => self.threshold_of_new_roots.load(Relaxed),
+            0 => self.threshold_of_new_children.load(Relaxed),
             threshold => threshold,
         }
     }
 
     /// Whether a budget times so few spans of `series` that the rest cannot afford a driver call.
     pub(super) fn is_scarce(&self, series: &Series) -> bool {
-        self.is_budgeted() && self.planned_threshold(series) < u32::MAX / 64
+        self.is_budgeted() && self.planned_threshold(series, false) < u32::MAX / 64
     }
 
     /// The draw of a new tree.
@@ -247,7 +250,7 @@ impl Sampler {
         let mut draw = tree.unwrap_or_else(|| self.new_draw(dice));
         let mut threshold = draw.highest_threshold;
         if self.is_budgeted() {
-            threshold = threshold.min(self.planned_threshold(series));
+            threshold = threshold.min(self.planned_threshold(series, tree.is_none()));
             draw.highest_threshold = if series.is_always_timed {
                 u32::MAX
             } else {
@@ -296,8 +299,9 @@ impl Sampler {
             let lasts = budget.plan(now, self.credit.load(Relaxed));
             self.next_plan.store((now + lasts).as_nanos(), Relaxed);
             self.credit.store(budget.credit(), Relaxed);
-            let of_new_labels = threshold_of(budget.chance_of_new_labels());
-            self.threshold_of_new_labels.store(of_new_labels, Relaxed);
+            let of_new = |is_root| threshold_of(budget.chance_of_new_labels(is_root));
+            self.threshold_of_new_children.store(of_new(false), Relaxed);
+            self.threshold_of_new_roots.store(of_new(true), Relaxed);
         }
     }
 }
