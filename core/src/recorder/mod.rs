@@ -17,7 +17,7 @@ use crate::clock::Clock;
 pub(crate) use crate::clock::{EventReader, MarkerId, Placement, Role, Subject};
 
 /// How long the oldest marker may stay pending before the device is asked whether it is alive.
-const STALL_CHECK: Duration = Duration::from_millis(100);
+pub(crate) const STALL_CHECK: Duration = Duration::from_millis(100);
 
 struct Marker<T> {
     /// An error holds the place of a marker that could not be recorded.

@@ -2,17 +2,14 @@
 
 use std::cmp::max_by_key;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::backend::{Error, ErrorKind, EventOptions, Result, Timestamp, TimingEvent};
 use crate::clock::{Clock, EventReader, Placement, Role, Subject};
 use crate::queue::node::Outcome;
-use crate::recorder::Timing;
+use crate::recorder::{STALL_CHECK, Timing};
 
 /// How many idle events of each kind, and how many finished nodes, a lane keeps for later commands.
 pub(super) const POOL_LIMIT: usize = 4096;
-/// How long a marker may stay pending before the device is asked whether it is alive.
-const STALL_CHECK: Duration = Duration::from_millis(100);
 
 /// Shared, so that another stream can wait for it with no lock held, and the program can keep it.
 pub(in crate::queue) type Marker = Arc<dyn TimingEvent>;
